@@ -1,4 +1,4 @@
-//! Lets go of what no reader needs: its cached pages at once, and its segments as
+//! Lets go of what no reader needs soon: its cached pages at once, and its segments as
 //! `--journal.retain` allows.
 
 use std::collections::VecDeque;
@@ -25,7 +25,10 @@ pub struct Retainer {
     finished: VecDeque<(u64, SystemTime)>,
     finished_bytes: u64,
     next_turn: Instant,
-    cached_from: Position,
+    /// Pages before this have been read by all, and given back.
+    read_to: Position,
+    /// Pages before this have been given back, though a reader may have brought some in again.
+    aged_to: Position,
 }
 
 impl Retainer {
@@ -35,7 +38,8 @@ impl Retainer {
             finished: VecDeque::new(),
             finished_bytes: 0,
             next_turn: Instant::now(),
-            cached_from: opened_at,
+            read_to: opened_at,
+            aged_to: opened_at,
         }
     }
 
@@ -74,16 +78,14 @@ impl Retainer {
         Ok(())
     }
 
+    /// A reader that is more than a segment behind goes to the disk. Keeping its pages would make
+    /// the session take fresh ones for as long as the outage lasts.
     fn release_pages(&mut self, journal: &Journal) {
-        let done = journal.synced().min(journal.oldest_hold());
-        let done = Position(done.0 / PIECE * PIECE);
-        while self.cached_from < done {
-            let from = self.cached_from;
-            self.cached_from = done.min(Position::new(from.segment() + 1, 0));
-            if let Ok(file) = fs::File::open(segment_path(journal.dir(), from.segment())) {
-                let start = from.offset() as u64;
-                page_cache::release(&file, start..start + (self.cached_from.0 - from.0));
-            }
+        let synced = journal.synced();
+        self.read_to = release(journal, self.read_to, synced.min(journal.oldest_hold()));
+        if let Some(previous) = synced.segment().checked_sub(1) {
+            let aged = Position::new(previous, synced.offset());
+            self.aged_to = release(journal, self.aged_to.max(self.read_to), aged);
         }
     }
 
@@ -106,4 +108,18 @@ impl Retainer {
             Retention::Age(longest) => changed.elapsed().is_ok_and(|age| age > longest),
         })
     }
+}
+
+/// Gives back the whole pieces between two positions, and says where to go on from.
+fn release(journal: &Journal, mut from: Position, to: Position) -> Position {
+    let to = Position(to.0 / PIECE * PIECE);
+    while from < to {
+        let next = to.min(Position::new(from.segment() + 1, 0));
+        if let Ok(file) = fs::File::open(segment_path(journal.dir(), from.segment())) {
+            let start = from.offset() as u64;
+            page_cache::release(&file, start..start + (next.0 - from.0));
+        }
+        from = next;
+    }
+    from
 }
