@@ -16,6 +16,9 @@ const SILENT_SHARE: usize = 4;
 /// This part of the limit is kept allocated ahead of need. With huge pages even an untouched block
 /// is resident, so the whole would cost each sink its limit.
 const READY_SHARE: usize = 4;
+/// A block holds this many full batches. With one, a sink that had slipped behind a flood would
+/// send no faster than batches come, and never drain.
+const BATCHES_PER_BLOCK: usize = 2;
 
 pub struct Backlog {
     queue: VecDeque<RowBlock>,
@@ -28,9 +31,13 @@ pub struct Backlog {
     limit: usize,
 }
 
-/// What a full batch takes.
+fn block_rows(schema: &Schema) -> usize {
+    BATCHES_PER_BLOCK * batch_rows(schema)
+}
+
+/// What a full block takes.
 pub fn block_bytes(schema: &Schema) -> usize {
-    (batch_rows(schema) * Batch::bytes_per_row(schema)).max(1)
+    (block_rows(schema) * Batch::bytes_per_row(schema)).max(1)
 }
 
 /// Allocates a backlog's blocks, off the hot path.
@@ -44,7 +51,7 @@ pub struct Supply {
 impl Supply {
     pub fn top_up(&mut self, schema: &Schema) {
         while self.left > 0 && !self.ready.is_full() {
-            let block = RowBlock::new(schema, batch_rows(schema), self.sessions);
+            let block = RowBlock::new(schema, block_rows(schema), self.sessions);
             assert!(self.ready.push(block).is_ok(), "only this end fills the ring");
             self.left -= 1;
         }
@@ -57,7 +64,7 @@ impl Backlog {
         let count = (limit / block_bytes(schema)).max(1);
         // Only the top of the stack is used while the server keeps up, so only it is touched.
         let mut spare = Vec::with_capacity(count);
-        spare.push(RowBlock::new(schema, batch_rows(schema), sessions).touched());
+        spare.push(RowBlock::new(schema, block_rows(schema), sessions).touched());
         let (to_fill, ready) = RingBuffer::new(count.div_ceil(READY_SHARE));
         let mut supply = Supply { ready: to_fill, left: count - 1, sessions };
         supply.top_up(schema);
@@ -123,7 +130,7 @@ mod tests {
         let (mut backlog, mut supply) = Backlog::new(&schema, 1, limit, Waker::new().unwrap());
         // It fills a block's rows and none of its bytes, so only the blocks can run out.
         let mut full = RowBlock::new(&schema, 0, 1);
-        full.batch.order.resize(batch_rows(&schema), 0);
+        full.batch.order.resize(block_rows(&schema), 0);
         let fill = |backlog: &mut Backlog| (0..).take_while(|_| backlog.push(&full)).count();
         let taken = [(); 5].map(|()| {
             let taken = fill(&mut backlog);
