@@ -14,14 +14,19 @@ use crate::sink::destination::InFile;
 use crate::table::batch::{ColumnData, TableRows};
 use crate::table::schema::Table;
 
+/// A column is held in pieces of this size, which the allocator reuses. One vector that doubles
+/// and is freed for each row group leaves it more to hold the longer the sink runs.
+const PIECE_BYTES: usize = 64 << 10;
+
 pub struct Part {
     /// Errors name this. The file's name is new at each retry, so each would be logged as news.
     hidden_folder: PathBuf,
     /// Where in the sink's folder it will be shown.
     place: PathBuf,
     writer: SerializedFileWriter<File>,
-    /// The next row group.
-    columns: Vec<ColumnData>,
+    /// The next row group: each column's pieces.
+    columns: Vec<Vec<ColumnData>>,
+    buffered: usize,
 }
 
 impl Part {
@@ -31,29 +36,40 @@ impl Part {
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
         let writer = SerializedFileWriter::new(file, columns::schema(table)?, Arc::new(properties));
         let writer = writer.in_file(&hidden_folder)?;
-        let columns = table.columns.iter().map(|it| ColumnData::new(it.kind, 0));
-        Ok(Self { hidden_folder, place, writer, columns: columns.collect() })
+        let columns = table.columns.iter().map(|_| Vec::new()).collect();
+        Ok(Self { hidden_folder, place, writer, columns, buffered: 0 })
     }
 
     pub fn append(&mut self, rows: &TableRows) {
-        for (ours, more) in self.columns.iter_mut().zip(&rows.columns) {
-            ours.bytes.extend_from_slice(&more.bytes);
+        for (pieces, more) in self.columns.iter_mut().zip(&rows.columns) {
+            self.buffered += more.bytes.len();
+            match pieces.last_mut() {
+                Some(last) if last.bytes.len() + more.bytes.len() <= PIECE_BYTES => {
+                    last.bytes.extend_from_slice(&more.bytes)
+                }
+                last => {
+                    // The first starts small, since most of many tables get few rows.
+                    let room = if last.is_some() { PIECE_BYTES } else { 0 };
+                    let mut bytes = Vec::with_capacity(room.max(more.bytes.len()));
+                    bytes.extend_from_slice(&more.bytes);
+                    pieces.push(ColumnData::holding(more.kind, bytes));
+                }
+            }
         }
     }
 
     pub fn buffered(&self) -> usize {
-        self.columns.iter().map(|column| column.bytes.len()).sum()
+        self.buffered
     }
 
     pub fn write_row_group(&mut self) -> io::Result<()> {
+        self.buffered = 0;
         let mut write = || {
             let mut group = self.writer.next_row_group()?;
-            for column in &mut self.columns {
+            for pieces in &mut self.columns {
                 let mut chunk = group.next_column()?.expect("the file has the table's columns");
-                columns::write(column, &mut chunk)?;
+                pieces.drain(..).try_for_each(|piece| columns::write(&piece, &mut chunk))?;
                 chunk.close()?;
-                // Kept, the capacity of every part would add up to many times the limit.
-                column.bytes = Vec::new();
             }
             group.close().map(drop)
         };
