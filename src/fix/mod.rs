@@ -7,6 +7,7 @@ pub mod mask;
 pub mod message;
 pub mod msg_type;
 pub(crate) mod number;
+pub(crate) mod quads;
 pub mod scan;
 pub(crate) mod shape;
 pub mod tag;

@@ -111,6 +111,12 @@ impl LastDate {
         Some(self.days)
     }
 
+    /// The date, as text and as days.
+    #[inline(always)]
+    pub fn known(&self) -> ([u8; 8], i32) {
+        (self.text, self.days)
+    }
+
     #[inline(never)]
     fn learn(&mut self, text: &[u8; 8]) -> Option<()> {
         parse_date(text).map(|days| *self = Self { text: *text, days })

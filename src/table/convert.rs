@@ -9,6 +9,7 @@ use super::entries::{ABSENT, Pick};
 use crate::base::clock::{NANOS_PER_DAY, UnixNanos};
 use crate::fix::message::Message;
 use crate::fix::number::{parse_float, parse_integer};
+use crate::fix::quads::{self, Form};
 use crate::fix::time::{DateTime, parse_date, parse_time_of_day, parse_timestamp};
 use crate::kdb::{self, ColumnType};
 
@@ -28,6 +29,34 @@ impl ColumnData {
             done += 1 + self.push_quickly(message, &picks[done + 1..]);
         }
         unfit
+    }
+
+    /// As [`Self::push_fields`], for so many rows that working on several at once pays.
+    #[inline(always)]
+    pub(super) fn push_many_fields(&mut self, message: &Message, picks: &[Pick]) -> usize {
+        if let [first, .., last] = *picks
+            && first == last
+            && picks.iter().fold(true, |all, &pick| all & (pick == first))
+        {
+            let start = self.bytes.len();
+            let unfit = self.push_only_field(message, first);
+            if (self.bytes.len() - start) * picks.len() <= MAX_TEXT_PER_MESSAGE {
+                repeat_last(&mut self.bytes, start, picks.len());
+                return unfit * picks.len();
+            }
+            self.bytes.truncate(start);
+        }
+        let (text, days) = self.last_date.known();
+        let form = match self.kind {
+            ColumnType::Int => Form::Int,
+            ColumnType::Long => Form::Long,
+            ColumnType::Float => Form::Float,
+            ColumnType::Char => Form::Byte,
+            ColumnType::Date => Form::Known(text, date(days)),
+            _ => return self.push_fields(message, picks),
+        };
+        let done = quads::convert(form, message, picks, &mut self.bytes);
+        if done == picks.len() { 0 } else { self.push_fields(message, &picks[done..]) }
     }
 
     /// As [`Self::push_fields`], without the loops that one row does not need.
@@ -304,7 +333,24 @@ fn push_part<const N: usize>(out: &mut Vec<u8>, bytes: &[u8; N], length: usize) 
 
 #[inline]
 fn repeat<const N: usize>(out: &mut Vec<u8>, value: [u8; N], rows: usize) {
-    (0..rows).for_each(|_| out.extend_from_slice(&value));
+    (0..rows / 4).for_each(|_| out.extend_from_slice([value; 4].as_flattened()));
+    (0..rows % 4).for_each(|_| out.extend_from_slice(&value));
+}
+
+/// Makes the value from `start` on stand `rows` times.
+#[inline]
+fn repeat_last(out: &mut Vec<u8>, start: usize, rows: usize) {
+    let end = start + (out.len() - start) * rows;
+    match out[start..] {
+        [byte] => out.resize(end, byte),
+        [a, b, c, d] => repeat(out, [a, b, c, d], rows - 1),
+        [a, b, c, d, e, f, g, h] => repeat(out, [a, b, c, d, e, f, g, h], rows - 1),
+        _ => {
+            while out.len() < end {
+                out.extend_from_within(start..out.len().min(start + end - out.len()));
+            }
+        }
+    }
 }
 
 /// The lowest int is kdb+'s null, so it does not fit.
@@ -347,25 +393,60 @@ mod tests {
     use super::*;
     use crate::fix::testing::{scanner, seeded, wrap};
 
+    fn agree(values: &[String], picks: &[Pick]) {
+        let body: String = values.iter().map(|value| format!("58={value}|")).collect();
+        let (bytes, mut scanner) = (wrap("FIX.4.4", format!("35=B|{body}").as_bytes()), scanner());
+        let message = scanner.scan(&bytes).unwrap().message;
+        let ways: [fn(&mut ColumnData, &Message, &[Pick]) -> usize; 3] =
+            [ColumnData::push_fields, ColumnData::push_many_fields, |column, message, picks| {
+                picks.iter().map(|&pick| column.push_only_field(message, pick)).sum()
+            }];
+        for (kind, _) in ColumnType::NAMES {
+            let [mut quick, mut general] = [(); 2].map(|()| ColumnData::new(kind, 0));
+            // One column takes them all, so the later ways also meet a date that it knows.
+            for way in ways {
+                let unfit: usize = picks
+                    .iter()
+                    .map(|&pick| general.push_field(&message, pick as usize, usize::MAX))
+                    .sum();
+                assert_eq!(
+                    (way(&mut quick, &message, picks), &quick.bytes),
+                    (unfit, &general.bytes)
+                );
+            }
+        }
+    }
+
+    const ANY_VALUE: &str =
+        "[0-9.]{0,10}|[-/:a\\x00\\x02é0Y]{0,18}|2027010[0-2](-09:00:0[0a](\\.123)?)?";
+
+    fn sound_run() -> impl Strategy<Value = Vec<String>> {
+        let forms =
+            vec!["[0-9]{1,8}", "[0-9]{1,4}\\.[0-9]{0,3}|\\.?[0-9]{1,7}", "[0-9A-Z]", "20270101"];
+        prop::sample::select(forms).prop_flat_map(|form| prop::collection::vec(form, 4..14))
+    }
+
     proptest! {
         #![proptest_config(seeded(500))]
 
         #[test]
         fn the_quick_ways_agree_with_the_general_one(
-            values in prop::collection::vec("[0-9.]{0,10}|[-a\\x00\\x02é0Y]{0,18}|2027010[0-2](-09:00:0[0a](\\.123)?)?", 1..6),
+            values in prop::collection::vec(ANY_VALUE, 1..6),
             picks in prop::collection::vec(0u32..12, 1..10),
         ) {
-            let body: String = values.iter().map(|value| format!("58={value}|")).collect();
-            let (bytes, mut scanner) = (wrap("FIX.4.4", format!("35=B|{body}").as_bytes()), scanner());
-            let message = scanner.scan(&bytes).unwrap().message;
-            for (kind, _) in ColumnType::NAMES {
-                let [mut quick, mut general] = [(); 2].map(|()| ColumnData::new(kind, 0));
-                let unfit: usize = picks.iter().map(|&pick| general.push_field(&message, pick as usize, usize::MAX)).sum();
-                prop_assert_eq!((quick.push_fields(&message, &picks), &quick.bytes), (unfit, &general.bytes));
-                quick.bytes.clear();
-                let singly: usize = picks.iter().map(|&pick| quick.push_only_field(&message, pick)).sum();
-                prop_assert_eq!((singly, quick.bytes), (unfit, general.bytes));
-            }
+            agree(&values, &picks);
+        }
+
+        #[test]
+        fn they_agree_on_a_run_with_one_odd_value(mut values in sound_run(), at in 0usize..20, odd in ANY_VALUE) {
+            values.get_mut(at).into_iter().for_each(|value| value.clone_from(&odd));
+            agree(&values, &(3..3 + values.len() as Pick).collect::<Vec<_>>());
+        }
+
+        #[test]
+        fn they_agree_on_a_field_that_rows_share(value in ANY_VALUE, rows in 2usize..40, other in 0usize..80) {
+            let picks: Vec<Pick> = (0..rows).map(|row| if row == other { ABSENT } else { 3 }).collect();
+            agree(&[value], &picks);
         }
     }
 }

@@ -173,7 +173,8 @@ impl RowMaker {
             let (columns, fields) = (&mut table.columns[..], &table_plan.fields[..]);
             match picks.rows {
                 1 => push_row(columns, fields, picks, message, check),
-                _ => push_rows(columns, fields, picks, message, check),
+                2 | 3 => push_rows(columns, fields, picks, message, check),
+                _ => push_many_rows(columns, fields, picks, message, check),
             }
         }
         Some(picks.oddity)
@@ -206,6 +207,20 @@ fn push_rows(
 ) {
     for &(number, slot) in fields {
         check(number, columns[number].push_fields(message, picks.column(slot)));
+    }
+}
+
+/// As [`push_rows`], several at a time.
+#[inline(never)]
+fn push_many_rows(
+    columns: &mut [ColumnData],
+    fields: &[(usize, Slot)],
+    picks: &Picks,
+    message: &Message,
+    mut check: impl FnMut(usize, usize),
+) {
+    for &(number, slot) in fields {
+        check(number, columns[number].push_many_fields(message, picks.column(slot)));
     }
 }
 

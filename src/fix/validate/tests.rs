@@ -86,10 +86,10 @@ proptest! {
 
     #[test]
     fn a_known_shape_gets_the_verdict_that_a_new_one_would(
-        changes in prop::collection::vec((0usize..18, "[-+.0-2A-Z ]{0,3}|[0-9.]{7,10}|2027(0104|0230)(-09:00:00)?"), 1..12),
+        changes in prop::collection::vec((0usize..31, "[-+.0-2A-Z ]{0,3}|[0-9.]{7,10}|2027(0104|0230)(-09:00:00)?"), 1..12),
         group_values in any::<bool>(),
     ) {
-        let body = "55=A|167=CS|22=8|268=2|269=0|270=1.5|272=20270104|273=09:00:00|276=A B|346=3|269=1|270=2|272=20270104|286=0|336=s|813=1|814=0|";
+        let body = "55=A|167=CS|22=8|268=5|269=0|270=1.5|272=20270104|273=09:00:00|276=A B|346=3|269=1|270=2|272=20270104|286=0|336=s|269=1|270=3.|271=9|272=20270104|346=1|269=1|270=.4|272=20270104|346=20|269=1|270=5|272=20270104|346=300|290=4|813=1|814=0|";
         let (dictionaries, mut scanner) = (fix44(), scanner());
         let rules = Rules { group_values, ..Rules::default() };
         let mut warm = Validator::new(rules, &dictionaries);

@@ -4,6 +4,7 @@ use super::Reason;
 use crate::fix::dictionary::{Format, Layout, Member, MemberId};
 use crate::fix::message::Message;
 use crate::fix::number::{self, Short};
+use crate::fix::quads::{self, Form};
 use crate::fix::shape::USUAL_FIELDS;
 use crate::fix::time::{self, LastDate};
 
@@ -41,9 +42,10 @@ struct Field {
 pub struct ValueChecks {
     /// Those that are usually one byte.
     codes: Vec<Field>,
-    ints: Vec<Field>,
-    floats: Vec<Field>,
-    dates: Vec<Field>,
+    /// Indices alone, since the format is all there is to check.
+    ints: Vec<u32>,
+    floats: Vec<u32>,
+    dates: Vec<u32>,
     timestamps: Vec<Field>,
     others: Vec<Field>,
     /// For the dates, then for the timestamps in turn: SendingTime's day may not be the next one's.
@@ -52,23 +54,24 @@ pub struct ValueChecks {
 
 impl ValueChecks {
     pub fn new() -> Self {
-        let [codes, ints, floats, dates, timestamps, others] =
-            std::array::from_fn(|_| Vec::with_capacity(USUAL_FIELDS));
+        let [codes, timestamps, others] = std::array::from_fn(|_| Vec::with_capacity(USUAL_FIELDS));
+        let [ints, floats, dates] = std::array::from_fn(|_| Vec::with_capacity(USUAL_FIELDS));
         Self { codes, ints, floats, dates, timestamps, others, last_dates: Default::default() }
     }
 
     pub fn clear(&mut self) {
         let Self { codes, ints, floats, dates, timestamps, others, .. } = self;
-        [codes, ints, floats, dates, timestamps, others].into_iter().for_each(Vec::clear);
+        [codes, timestamps, others].into_iter().for_each(Vec::clear);
+        [ints, floats, dates].into_iter().for_each(Vec::clear);
     }
 
     #[inline]
     pub fn add(&mut self, index: usize, id: MemberId, member: &Member) {
         let list = match (member.format, member.listed) {
             (Format::Text | Format::List | Format::Data, false) => return,
-            (Format::Int, false) => &mut self.ints,
-            (Format::Float, false) => &mut self.floats,
-            (Format::Date, false) => &mut self.dates,
+            (Format::Int, false) => return self.ints.push(index as u32),
+            (Format::Float, false) => return self.floats.push(index as u32),
+            (Format::Date, false) => return self.dates.push(index as u32),
             (Format::Timestamp, false) => &mut self.timestamps,
             (Format::Char | Format::Boolean, _)
             | (Format::Text | Format::List | Format::Int, true) => &mut self.codes,
@@ -86,21 +89,19 @@ impl ValueChecks {
             .zip(message.ends)
             .fold(false, |any, (start, end)| any | (start == end));
         let value = |field: &Field| message.value(field.index as usize);
-        let short = |field: &Field| message.short(field.index as usize);
+        let short = |index: u32| message.short(index as usize);
+        let text = |index: u32| message.value(index as usize);
         let valid = |field: &Field| check_value(layout.member(field.member), value(field)).is_ok();
         let is_code = |field: &Field| matches!(*value(field), [byte] if layout.member(field.member).takes_byte(byte));
         let [last_date, last_stamps @ ..] = &mut self.last_dates;
         !any_empty
             && self.codes.iter().all(|field| is_code(field) || valid(field))
-            && self
-                .ints
-                .iter()
-                .all(|field| short(field).is_some_and(Short::is_unsigned) || valid(field))
-            && self
-                .floats
-                .iter()
-                .all(|field| short(field).is_some_and(Short::is_decimal) || valid(field))
-            && self.dates.iter().all(|field| last_date.date(value(field)).is_some())
+            && unchecked(Form::Int, message, &self.ints)
+                .all(|at| short(at).is_some_and(Short::is_unsigned) || number::is_int(text(at)))
+            && unchecked(Form::Float, message, &self.floats)
+                .all(|at| short(at).is_some_and(Short::is_decimal) || number::is_float(text(at)))
+            && unchecked(Form::Known(last_date.known().0, [0; 4]), message, &self.dates)
+                .all(|at| last_date.date(text(at)).is_some())
             && self
                 .timestamps
                 .iter()
@@ -108,4 +109,14 @@ impl ValueChecks {
                 .all(|(turn, field)| last_stamps[turn % 4].timestamp(value(field)).is_some())
             && self.others.iter().all(valid)
     }
+}
+
+/// The fields that are left once as many as can be are checked four at a time.
+#[inline(always)]
+fn unchecked<'a>(
+    form: Form,
+    message: &Message,
+    fields: &'a [u32],
+) -> impl Iterator<Item = u32> + use<'a> {
+    fields[quads::check(form, message, fields)..].iter().copied()
 }

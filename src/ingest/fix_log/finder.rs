@@ -157,8 +157,10 @@ impl Finder {
         } else {
             self.state = Line::Message;
         }
-        let line_ends = memchr::memchr_iter(b'\n', &bytes[..length.unwrap_or(0)]);
-        self.line += line_ends.count() as u64;
+        // There is seldom one, and searching is faster than counting.
+        for _ in memchr::memchr_iter(b'\n', &bytes[..length.unwrap_or(0)]) {
+            self.line += 1;
+        }
         Ok(length)
     }
 

@@ -1,0 +1,85 @@
+//! Reads short values four at a time, for the columns that a long group makes.
+//!
+//! Each function takes the fields' indices and gives how many it dealt with, from the first on. It
+//! stops at the first four that hold anything unusual, and takes none on a CPU without AVX2. The
+//! caller reads the rest one by one, which defines the result.
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
+use super::message::Message;
+
+/// What the values are, and how each is appended, little-endian.
+#[derive(Clone, Copy, Debug)]
+pub enum Form {
+    /// Digits, as an i32.
+    Int,
+    /// Digits, as an i64.
+    Long,
+    /// Digits with at most one point, as an f64.
+    Float,
+    /// One byte, as itself.
+    Byte,
+    /// These eight bytes, as those four.
+    Known([u8; 8], [u8; 4]),
+}
+
+#[inline(always)]
+pub fn convert(form: Form, message: &Message, fields: &[u32], out: &mut Vec<u8>) -> usize {
+    read(form, message, fields, Some(out))
+}
+
+/// Only checks that the values have the form.
+#[inline(always)]
+pub fn check(form: Form, message: &Message, fields: &[u32]) -> usize {
+    read(form, message, fields, None)
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn read(form: Form, message: &Message, fields: &[u32], out: Option<&mut Vec<u8>>) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if fields.len() >= 4 && is_x86_feature_detected!("avx2") {
+        // SAFETY: the feature was just detected.
+        return unsafe {
+            match out {
+                Some(out) => avx2::convert(form, message, fields, out),
+                None => avx2::check(form, message, fields),
+            }
+        };
+    }
+    0
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+    use crate::fix::testing::{scanner, wrap};
+
+    #[test]
+    fn usual_values_are_taken_and_any_other_stops_its_four() {
+        let odd = ["", ".", "1.2.", "-1", "1:", "/1", "123456789", "20270105x", "é"];
+        for (form, usual, bytes) in [
+            (Form::Int, "99999999", &99_999_999i32.to_le_bytes()[..]),
+            (Form::Long, "7", &7i64.to_le_bytes()),
+            (Form::Float, ".1234567", &0.1234567f64.to_le_bytes()),
+            (Form::Float, "1200", &1200f64.to_le_bytes()),
+            (Form::Byte, "B", b"B"),
+            (Form::Known(*b"20270105", *b"abcd"), "20270105", b"abcd"),
+        ] {
+            let odd = odd.into_iter().filter(|odd| !matches!((form, odd.len()), (Form::Byte, 1)));
+            for (odd, at) in odd.flat_map(|odd| (0..9).map(move |at| (odd, at))) {
+                let field = |place| format!("58={}|", if place == at { odd } else { usual });
+                let body = format!("35=B|{}", (0..9).map(field).collect::<String>());
+                let (wire, mut scanner) = (wrap("FIX.4.4", body.as_bytes()), scanner());
+                let message = scanner.scan(&wire).unwrap().message;
+                let (fields, mut out): (Vec<u32>, _) = ((3..12).collect(), Vec::new());
+                let taken = if is_x86_feature_detected!("avx2") { at / 4 * 4 } else { 0 };
+                assert_eq!(check(form, &message, &fields), taken, "{body}");
+                assert_eq!(convert(form, &message, &fields, &mut out), taken, "{body}");
+                assert_eq!(out, bytes.repeat(taken), "{body}");
+            }
+        }
+    }
+}
