@@ -1,6 +1,6 @@
 //! What waits in one session's queue, and which ids have been used.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::{Command, NotQueued, Order, Report, Rings, Status};
@@ -29,7 +29,8 @@ pub struct Ledger {
     journal: Journal,
     /// From the oldest waiting message on.
     hold: Option<Hold>,
-    known: HashMap<Arc<str>, Known>,
+    /// A tree, because a hash table this large would hold up every caller whenever it grew.
+    known: BTreeMap<Arc<str>, Known>,
     waiting: BTreeMap<u64, Arc<Order>>,
     waiting_bytes: usize,
     deadlines: BTreeSet<(UnixNanos, u64)>,
@@ -63,7 +64,7 @@ impl Ledger {
             limit,
             journal,
             hold: None,
-            known: HashMap::new(),
+            known: BTreeMap::new(),
             waiting: BTreeMap::new(),
             waiting_bytes: 0,
             deadlines: BTreeSet::new(),
