@@ -12,11 +12,11 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use self::part::Part;
+use self::part::{Part, Spare};
 use super::destination::{Commit, Destination, InFile, Provenance, Style};
 use super::{folder, text};
 use crate::base::clock::UnixNanos;
-use crate::table::batch::Batch;
+use crate::table::batch::{Batch, TableRows};
 use crate::table::schema::{Schema, Table};
 
 /// Readers of data sets pass over names that start with a dot.
@@ -34,6 +34,7 @@ pub struct Parquet {
     partitioned: bool,
     /// By table and day.
     parts: BTreeMap<(usize, Option<i32>), Part>,
+    spare: Spare,
     /// None while there are no parts.
     roll_at: Option<Instant>,
     /// Of rows since the last commit, before compression.
@@ -62,23 +63,27 @@ impl Parquet {
             tables: schema.tables.clone(),
             partitioned: style.partitioned,
             parts: BTreeMap::new(),
+            spare: Spare::new(),
             roll_at: None,
             bytes: 0,
             last_named: UnixNanos::default(),
         })
     }
 
-    fn part(&mut self, table: usize, day: Option<i32>) -> io::Result<&mut Part> {
-        let vacant = match self.parts.entry((table, day)) {
-            Entry::Occupied(part) => return Ok(part.into_mut()),
-            Entry::Vacant(vacant) => vacant,
+    fn append(&mut self, table: usize, day: Option<i32>, rows: &TableRows) -> io::Result<()> {
+        let part = match self.parts.entry((table, day)) {
+            Entry::Occupied(part) => part.into_mut(),
+            Entry::Vacant(vacant) => {
+                self.last_named = UnixNanos::now().max(UnixNanos(self.last_named.0 + 1));
+                let mut place = PathBuf::from(&self.tables[table].name);
+                place.extend(day.map(|day| format!("date={}", text::date(day))));
+                place.push(self.last_named.utc().strftime("%Y%m%dT%H%M%S-%9f.parquet").to_string());
+                let hidden = hidden_path(&self.folder, &place);
+                vacant.insert(Part::create(&hidden, place, &self.tables[table])?)
+            }
         };
-        self.last_named = UnixNanos::now().max(UnixNanos(self.last_named.0 + 1));
-        let mut place = PathBuf::from(&self.tables[table].name);
-        place.extend(day.map(|day| format!("date={}", text::date(day))));
-        place.push(self.last_named.utc().strftime("%Y%m%dT%H%M%S-%9f.parquet").to_string());
-        let hidden = hidden_path(&self.folder, &place);
-        Ok(vacant.insert(Part::create(&hidden, place, &self.tables[table])?))
+        part.append(rows, &mut self.spare);
+        Ok(())
     }
 }
 
@@ -86,12 +91,12 @@ impl Destination for Parquet {
     fn write(&mut self, batch: &Batch, provenance: Provenance) -> io::Result<()> {
         let day = self.partitioned.then_some(provenance.day);
         for (table, rows) in batch.tables.iter().enumerate().filter(|(_, rows)| rows.rows > 0) {
-            self.part(table, day)?.append(rows);
+            self.append(table, day, rows)?;
         }
         while self.parts.values().map(Part::buffered).sum::<usize>() >= BUFFER_BYTES
             && let Some(largest) = self.parts.values_mut().max_by_key(|part| part.buffered())
         {
-            largest.write_row_group()?;
+            largest.write_row_group(&mut self.spare)?;
         }
         self.bytes += batch.bytes();
         let is_full = self.bytes >= ROLL_BYTES || self.parts.len() >= OPEN_FILES;
@@ -106,7 +111,8 @@ impl Destination for Parquet {
 
     fn commit(&mut self) -> io::Result<Commit> {
         let parts = std::mem::take(&mut self.parts).into_values();
-        let finished: Vec<_> = parts.map(Part::finish).collect::<io::Result<_>>()?;
+        let finished = parts.map(|part| part.finish(&mut self.spare));
+        let finished: Vec<_> = finished.collect::<io::Result<_>>()?;
         if !finished.is_empty() {
             folder::sync(&self.folder.join(HIDDEN))?;
         }

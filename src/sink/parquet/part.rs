@@ -14,9 +14,14 @@ use crate::sink::destination::InFile;
 use crate::table::batch::{ColumnData, TableRows};
 use crate::table::schema::Table;
 
-/// A column is held in pieces of this size, which the allocator reuses. One vector that doubles
-/// and is freed for each row group leaves it more to hold the longer the sink runs.
+/// A column is held in pieces of this size, and written in pages of about the same.
 const PIECE_BYTES: usize = 64 << 10;
+/// Enough for some 10,000 symbols. A column of ids or times fills it early and goes on without.
+const DICTIONARY_BYTES: usize = 128 << 10;
+
+/// Empty pieces, kept for the next row group. The allocator is slow to give freed memory back, so
+/// taking it afresh for each would raise the peak the longer the sink runs.
+pub type Spare = Vec<Vec<u8>>;
 
 pub struct Part {
     /// Errors name this. The file's name is new at each retry, so each would be logged as news.
@@ -33,14 +38,18 @@ impl Part {
     pub fn create(hidden: &Path, place: PathBuf, table: &Table) -> io::Result<Self> {
         let hidden_folder = hidden.parent().unwrap_or(hidden).to_owned();
         let file = File::create_new(hidden).in_file(&hidden_folder)?;
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_data_page_size_limit(PIECE_BYTES)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .build();
         let writer = SerializedFileWriter::new(file, columns::schema(table)?, Arc::new(properties));
         let writer = writer.in_file(&hidden_folder)?;
         let columns = table.columns.iter().map(|_| Vec::new()).collect();
         Ok(Self { hidden_folder, place, writer, columns, buffered: 0 })
     }
 
-    pub fn append(&mut self, rows: &TableRows) {
+    pub fn append(&mut self, rows: &TableRows, spare: &mut Spare) {
         for (pieces, more) in self.columns.iter_mut().zip(&rows.columns) {
             self.buffered += more.bytes.len();
             match pieces.last_mut() {
@@ -49,8 +58,10 @@ impl Part {
                 }
                 last => {
                     // The first starts small, since most of many tables get few rows.
-                    let room = if last.is_some() { PIECE_BYTES } else { 0 };
-                    let mut bytes = Vec::with_capacity(room.max(more.bytes.len()));
+                    let mut bytes = match last {
+                        None => Vec::new(),
+                        Some(_) => spare.pop().unwrap_or_else(|| Vec::with_capacity(PIECE_BYTES)),
+                    };
                     bytes.extend_from_slice(&more.bytes);
                     pieces.push(ColumnData::holding(more.kind, bytes));
                 }
@@ -62,13 +73,19 @@ impl Part {
         self.buffered
     }
 
-    pub fn write_row_group(&mut self) -> io::Result<()> {
+    pub fn write_row_group(&mut self, spare: &mut Spare) -> io::Result<()> {
         self.buffered = 0;
         let mut write = || {
             let mut group = self.writer.next_row_group()?;
             for pieces in &mut self.columns {
                 let mut chunk = group.next_column()?.expect("the file has the table's columns");
-                pieces.drain(..).try_for_each(|piece| columns::write(&piece, &mut chunk))?;
+                for (index, mut piece) in pieces.drain(..).enumerate() {
+                    columns::write(&piece, &mut chunk)?;
+                    if index > 0 && piece.bytes.capacity() == PIECE_BYTES {
+                        piece.bytes.clear();
+                        spare.push(piece.bytes);
+                    }
+                }
                 chunk.close()?;
             }
             group.close().map(drop)
@@ -77,9 +94,9 @@ impl Part {
     }
 
     /// Makes it whole and durable, and gives its place.
-    pub fn finish(mut self) -> io::Result<PathBuf> {
+    pub fn finish(mut self, spare: &mut Spare) -> io::Result<PathBuf> {
         if self.buffered() > 0 {
-            self.write_row_group()?;
+            self.write_row_group(spare)?;
         }
         let file = self.writer.into_inner().in_file(&self.hidden_folder)?;
         file.sync_data().in_file(&self.hidden_folder)?;
