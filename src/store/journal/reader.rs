@@ -82,7 +82,8 @@ impl Reader {
 
     /// The next message before `limit`, which is a position that the writer has had.
     /// After an error the position is that of the bad record.
-    #[inline]
+    // A record that is returned through memory stalls the loads that copy it.
+    #[inline(always)]
     pub fn next(&mut self, limit: Position) -> Result<Option<Record<'_>>, StoreError> {
         while let Some(entry) = self.step(limit)? {
             if let Kind::Message(verdict) = entry.kind {
@@ -118,7 +119,7 @@ impl Reader {
     }
 
     /// Passes over one record of any kind.
-    #[inline]
+    #[inline(always)]
     pub(super) fn step(&mut self, limit: Position) -> Result<Option<Entry>, StoreError> {
         let at = self.position;
         if at >= limit {
