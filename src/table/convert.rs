@@ -397,7 +397,8 @@ mod tests {
         let body: String = values.iter().map(|value| format!("58={value}|")).collect();
         let (bytes, mut scanner) = (wrap("FIX.4.4", format!("35=B|{body}").as_bytes()), scanner());
         let message = scanner.scan(&bytes).unwrap().message;
-        let ways: [fn(&mut ColumnData, &Message, &[Pick]) -> usize; 3] =
+        type Way = fn(&mut ColumnData, &Message, &[Pick]) -> usize;
+        let ways: [Way; 3] =
             [ColumnData::push_fields, ColumnData::push_many_fields, |column, message, picks| {
                 picks.iter().map(|&pick| column.push_only_field(message, pick)).sum()
             }];
