@@ -4,8 +4,8 @@ use std::iter::repeat_n;
 use std::sync::Arc;
 
 use super::batch::{Batch, ColumnData};
+use super::entries::Entries;
 pub use super::entries::Oddity;
-use super::entries::{Entries, Picks};
 use super::extended::Extended;
 use super::plan::{self, MessagePlan, Slot};
 pub use super::schema::Direction;
@@ -172,55 +172,32 @@ impl RowMaker {
             }
             let (columns, fields) = (&mut table.columns[..], &table_plan.fields[..]);
             match picks.rows {
-                1 => push_row(columns, fields, picks, message, check),
-                2 | 3 => push_rows(columns, fields, picks, message, check),
-                _ => push_many_rows(columns, fields, picks, message, check),
+                1 => push_columns(columns, fields, check, |column, slot| {
+                    column.push_only_field(message, picks.only(slot))
+                }),
+                2 | 3 => push_columns(columns, fields, check, |column, slot| {
+                    column.push_fields(message, picks.column(slot))
+                }),
+                _ => push_columns(columns, fields, check, |column, slot| {
+                    column.push_many_fields(message, picks.column(slot))
+                }),
             }
         }
         Some(picks.oddity)
     }
 }
 
-/// As [`push_rows`], without the loops that one row does not need.
+/// `check` is given each column's number, and how many values `push` found not to fit it. The loop
+/// is a function of its own so that what it needs stays in registers.
 #[inline(never)]
-fn push_row(
+fn push_columns(
     columns: &mut [ColumnData],
     fields: &[(usize, Slot)],
-    picks: &Picks,
-    message: &Message,
     mut check: impl FnMut(usize, usize),
+    push: impl Fn(&mut ColumnData, Slot) -> usize,
 ) {
     for &(number, slot) in fields {
-        check(number, columns[number].push_only_field(message, picks.only(slot)));
-    }
-}
-
-/// `check` is given each column's number, and how many values did not fit it. These loops are
-/// functions of their own so that what they need stays in registers.
-#[inline(never)]
-fn push_rows(
-    columns: &mut [ColumnData],
-    fields: &[(usize, Slot)],
-    picks: &Picks,
-    message: &Message,
-    mut check: impl FnMut(usize, usize),
-) {
-    for &(number, slot) in fields {
-        check(number, columns[number].push_fields(message, picks.column(slot)));
-    }
-}
-
-/// As [`push_rows`], several at a time.
-#[inline(never)]
-fn push_many_rows(
-    columns: &mut [ColumnData],
-    fields: &[(usize, Slot)],
-    picks: &Picks,
-    message: &Message,
-    mut check: impl FnMut(usize, usize),
-) {
-    for &(number, slot) in fields {
-        check(number, columns[number].push_many_fields(message, picks.column(slot)));
+        check(number, push(&mut columns[number], slot));
     }
 }
 
