@@ -10,25 +10,49 @@ const POINT: i8 = (b'.' ^ b'0') as i8;
 
 #[target_feature(enable = "avx2")]
 pub fn convert(form: Form, message: &Message, fields: &[u32], out: &mut Vec<u8>) -> usize {
-    let mut append = |bytes: &[u8]| out.extend_from_slice(bytes);
     match form {
-        Form::Int => each(message, fields, |quad| {
-            quad.is_unsigned().then(|| append(&bytes_of(numbers(quad.digits, quad.digits))[..16]))
-        }),
-        Form::Long => each(message, fields, |quad| {
+        Form::Int => append(message, fields, out, |quad| {
             let ints = _mm256_castsi256_si128(numbers(quad.digits, quad.digits));
-            quad.is_unsigned().then(|| append(&bytes_of(_mm256_cvtepu32_epi64(ints))))
+            // SAFETY: any 16 bytes are valid as either type.
+            quad.is_unsigned().then(|| unsafe { transmute::<__m128i, [u8; 16]>(ints) })
         }),
-        Form::Float => each(message, fields, |quad| {
-            quad.is_decimal().then(|| append(&bytes_of(quad.floats())))
+        Form::Long => append(message, fields, out, |quad| {
+            let ints = _mm256_castsi256_si128(numbers(quad.digits, quad.digits));
+            quad.is_unsigned().then(|| bytes_of(_mm256_cvtepu32_epi64(ints)))
         }),
-        Form::Byte => each(message, fields, |quad| {
-            quad.has_length(1).then(|| append(&quad.words.map(|word| (word >> 56) as u8)))
+        Form::Float => {
+            append(message, fields, out, |quad| quad.is_decimal().then(|| bytes_of(quad.floats())))
+        }
+        Form::Byte => append(message, fields, out, |quad| {
+            quad.has_length(1).then(|| quad.words.map(|word| (word >> 56) as u8))
         }),
         Form::Known(text, value) => {
-            each(message, fields, |quad| quad.is(text).then(|| append([value; 4].as_flattened())))
+            let values: [u8; 16] = std::array::from_fn(|at| value[at % 4]);
+            append(message, fields, out, |quad| quad.is(text).then_some(values))
         }
     }
+}
+
+/// Room is made once: a check for each four would have every vector saved around it.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn append<const N: usize>(
+    message: &Message,
+    fields: &[u32],
+    out: &mut Vec<u8>,
+    convert: impl Fn(Quad) -> Option<[u8; N]>,
+) -> usize {
+    out.reserve(fields.len() / 4 * N);
+    let mut next = out.spare_capacity_mut().as_mut_ptr().cast::<[u8; N]>();
+    let done = each(message, fields, |quad| {
+        let bytes = convert(quad)?;
+        // SAFETY: this runs at most once for each four fields, and that much was reserved.
+        unsafe { (_, next) = (next.write(bytes), next.add(1)) };
+        Some(())
+    });
+    // SAFETY: each four that was taken has been written.
+    unsafe { out.set_len(out.len() + done / 4 * N) };
+    done
 }
 
 #[target_feature(enable = "avx2")]
@@ -89,8 +113,11 @@ impl Quad {
         let [a, b, c, d] = words;
         let distances =
             _mm256_xor_si256(_mm256_setr_epi64x(a, b, c, d), _mm256_set1_epi8(b'0' as i8));
-        let others = _mm256_srlv_epi64(_mm256_set1_epi8(-1), _mm256_slli_epi64::<3>(lengths));
-        Self { words, lengths, digits: _mm256_andnot_si256(others, distances) }
+        // A count that may pass 63 compiles to several instructions. Such lengths are faults anyway.
+        let spare_bits = _mm256_sub_epi64(_mm256_setzero_si256(), _mm256_slli_epi64::<3>(lengths));
+        let spare_bits = _mm256_and_si256(spare_bits, _mm256_set1_epi64x(63));
+        let own = _mm256_sllv_epi64(_mm256_set1_epi8(-1), spare_bits);
+        Self { words, lengths, digits: _mm256_and_si256(own, distances) }
     }
 
     #[inline]

@@ -12,17 +12,20 @@ const STANDARD_DATA: [(Tag, Tag); 4] = [
     (Tag(213), Tag(212)),
 ];
 
+#[derive(Default)]
 pub struct SpecialTags {
     /// A bit for each tag below 1024.
     pub short: [u32; 32],
+    /// Those below 1000 are grouped by their hundreds. For each place and digit, a bit for each
+    /// group that has that digit there: a few other tags match too, and none is missed.
+    pub groups_by_digit: [[u8; 16]; 3],
     exact: TagMap<bool>,
     length_tags: TagMap<Option<Tag>>,
 }
 
 impl SpecialTags {
     pub fn new(dictionaries: &Dictionaries) -> Self {
-        let mut special =
-            Self { short: [0; 32], exact: TagMap::default(), length_tags: TagMap::default() };
+        let mut special = Self::default();
         let defined = dictionaries.all().flat_map(|dictionary| dictionary.data_fields()).copied();
         for (data, length) in STANDARD_DATA.into_iter().chain(defined) {
             special.length_tags.insert(data, Some(length));
@@ -35,6 +38,12 @@ impl SpecialTags {
     fn add(&mut self, tag: Tag) {
         if let Some(word) = self.short.get_mut(tag.0 as usize / 32) {
             *word |= 1 << (tag.0 % 32);
+        }
+        if let number @ 0..1000 = tag.0 as usize {
+            let digits = [number / 100, number / 10 % 10, number % 10];
+            for (groups, digit) in self.groups_by_digit.iter_mut().zip(digits) {
+                groups[digit] |= 1 << (digits[0] % 8);
+            }
         }
         self.exact.insert(tag, true);
     }

@@ -151,3 +151,28 @@ fn the_index_grows_for_a_deep_book() {
     let bytes = message("W", &format!("268=5000|{}", "269=0|270=1|".repeat(5000)));
     assert_eq!(scan_with_all(&bytes).unwrap().0.len(), 10_009);
 }
+
+#[test]
+fn exactly_the_special_tags_are_left_to_the_scalar_scanner() {
+    let special = SpecialTags::new(&fix44());
+    SCANNERS.with_borrow_mut(|scanners| {
+        for (simd, scanner) in scanners.iter_mut().filter(|it| it.0 != Simd::Scalar) {
+            for (tag, width) in (0..2000).flat_map(|tag| [(tag, 1), (tag, 3)]) {
+                let padding = "p".repeat(1 + tag as usize % 37);
+                let bytes = message("0", &format!("58={padding}|{tag:0width$}=x|"));
+                let scanned = scanner.scan(&bytes).unwrap();
+                assert_eq!(scanned.message.tags[8], Tag(tag), "{simd:?}");
+                assert_eq!(scanned.irregular, special.contains(Tag(tag)), "{simd:?} {tag}");
+            }
+        }
+    });
+}
+
+#[test]
+fn the_shortest_fields_are_read_at_every_alignment_and_length() {
+    for (padding, field) in (0..70).flat_map(|n| [(n, "1=|"), (n, "1=a|"), (n, "12=|")]) {
+        let body = format!("35=0|58={}|{}", "p".repeat(padding), field.repeat(padding % 5));
+        let (fields, integrity) = scan_with_all(&wrap("FIX.4.4", body.as_bytes())).unwrap();
+        assert_eq!((fields.len(), integrity), (5 + padding % 5, Ok(())), "{body}");
+    }
+}
