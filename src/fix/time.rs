@@ -1,6 +1,6 @@
 //! FIX's dates and times, all UTC. Digits are checked and converted eight at a time.
 
-use super::number::{Short, parse_unsigned};
+use super::number::Short;
 use crate::base::clock::{NANOS_PER_DAY, NANOS_PER_SECOND, UnixNanos};
 
 const MAX_FRACTION_DIGITS: usize = 12;
@@ -77,9 +77,10 @@ pub fn parse_time_of_day(text: &[u8]) -> Option<i64> {
 }
 
 fn parse_long_fraction(digits: &[u8]) -> Option<i64> {
-    let (nanos, finer) = digits.split_at_checked(9)?;
-    let is_sound = digits.len() <= MAX_FRACTION_DIGITS && finer.iter().all(u8::is_ascii_digit);
-    parse_unsigned(nanos).filter(|_| is_sound).map(|nanos| nanos as i64)
+    let (eight, rest) = digits.split_first_chunk()?;
+    let is_sound = digits.len() <= MAX_FRACTION_DIGITS && rest.iter().all(u8::is_ascii_digit);
+    let (tens, units) = (Short::ending(eight, 8)?.unsigned()?, *rest.first()?);
+    is_sound.then(|| tens as i64 * 10 + i64::from(units - b'0'))
 }
 
 /// `YYYYMMDD-HH:MM:SS` and up to 12 more digits.

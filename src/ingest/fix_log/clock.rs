@@ -8,7 +8,7 @@ use crate::base::clock::{NANOS_PER_SECOND, UnixNanos};
 use crate::fix::message::Message;
 use crate::fix::number::parse_unsigned;
 use crate::fix::tag;
-use crate::fix::time::{DateTime, parse_date, parse_time_of_day, parse_timestamp};
+use crate::fix::time::{DateTime, LastDate, parse_date, parse_time_of_day, parse_timestamp};
 use crate::ingest::report::Report;
 
 /// No two time zones are closer than a quarter of an hour.
@@ -19,11 +19,12 @@ pub(super) struct Clock {
     zone: Option<TimeZone>,
     /// One line of each input is compared with its SendingTime.
     is_checked: bool,
+    last_date: LastDate,
 }
 
 impl Clock {
     pub fn new(zone: Option<TimeZone>) -> Self {
-        Self { zone, is_checked: false }
+        Self { zone, is_checked: false, last_date: LastDate::default() }
     }
 
     pub fn start_input(&mut self) {
@@ -50,8 +51,8 @@ impl Clock {
     }
 
     #[inline]
-    fn line_time(&self, prefix: &[u8]) -> Option<UnixNanos> {
-        let quickfix = prefix.strip_suffix(b" : ").and_then(parse_timestamp);
+    fn line_time(&mut self, prefix: &[u8]) -> Option<UnixNanos> {
+        let quickfix = prefix.strip_suffix(b" : ").and_then(|it| self.last_date.timestamp(it));
         let (time, offset) = quickfix.map(|time| (time, None)).or_else(|| find_time(prefix))?;
         let written = time.unix()?;
         match (offset, &self.zone) {

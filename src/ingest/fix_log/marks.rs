@@ -29,8 +29,16 @@ pub(super) fn count_digits(bytes: &[u8]) -> usize {
 }
 
 /// The delimiter that ends the first field, and where the second starts.
-#[inline]
+#[inline(always)]
 pub(super) fn first_delimiter(bytes: &[u8]) -> Option<(Delimiter, usize)> {
+    match bytes {
+        [b'8', b'=', b'F', b'I', b'X', b'.', b'4', b'.', b'0'..=b'4', 1, ..] => Some((SOH, 10)),
+        [b'8', b'=', b'F', b'I', b'X', b'T', b'.', b'1', b'.', b'1', 1, ..] => Some((SOH, 11)),
+        _ => find_first_delimiter(bytes),
+    }
+}
+
+fn find_first_delimiter(bytes: &[u8]) -> Option<(Delimiter, usize)> {
     let ends_field =
         |byte: &u8| matches!(byte, 1 | b'|' | b';' | b'^' | b'<' | b' ' | b'\r' | b'\n');
     let at = bytes.iter().take(LONGEST_OPENING).position(ends_field)?;

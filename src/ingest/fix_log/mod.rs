@@ -94,7 +94,7 @@ pub struct FixLog {
 }
 
 enum Senders {
-    Known(Sessions),
+    Known(Box<Sessions>),
     Unknown(Strangers),
 }
 
@@ -117,7 +117,7 @@ impl FixLog {
         } else {
             let sessions = Sessions::new(&settings);
             let (dictionaries, feeds) = (sessions::dictionaries(&settings), sessions.feeds());
-            (Senders::Known(sessions), dictionaries, feeds)
+            (Senders::Known(Box::new(sessions)), dictionaries, feeds)
         };
         Self {
             finder: Finder::new(&settings, &dictionaries),

@@ -23,7 +23,6 @@ pub(super) struct Strangers {
     feeds: Vec<Feed>,
     /// By name, with a byte for the version after it.
     places: HashMap<Vec<u8>, usize>,
-    key: Vec<u8>,
     last: (Vec<u8>, usize),
 }
 
@@ -35,7 +34,6 @@ impl Strangers {
             default_version: ApplVersion::Fix50Sp2,
             feeds: Vec::new(),
             places: HashMap::new(),
-            key: Vec::new(),
             last: (Vec::new(), 0),
         }
     }
@@ -52,14 +50,15 @@ impl Strangers {
         let version = self.version_of(message);
         let id = |tag| message.get(tag).unwrap_or_default();
         let (sender, target) = (id(tag::SENDER_COMP_ID), id(tag::TARGET_COMP_ID));
-        self.key.clear();
-        for part in [message.begin_string(), b":", target, b"->", sender, &[version as u8]] {
-            self.key.extend_from_slice(&part[..part.len().min(LONGEST_ID)]);
-        }
-        if self.key != self.last.0 {
-            let known = self.places.get(&self.key).copied();
+        let parts = [message.begin_string(), b":", target, b"->", sender, &[version as u8]];
+        let rest = parts.into_iter().try_fold(&self.last.0[..], <[u8]>::strip_prefix);
+        if rest != Some(b"") {
+            self.last.0.clear();
+            for part in parts {
+                self.last.0.extend_from_slice(&part[..part.len().min(LONGEST_ID)]);
+            }
+            let known = self.places.get(&self.last.0).copied();
             self.last.1 = known.unwrap_or_else(|| self.meet(version, rows));
-            std::mem::swap(&mut self.key, &mut self.last.0);
         }
         self.last.1
     }
@@ -83,9 +82,10 @@ impl Strangers {
             self.feeds.clear();
             self.places.clear();
         }
-        let name = String::from_utf8_lossy(&self.key[..self.key.len() - 1]).into_owned();
+        let key = self.last.0.clone();
+        let name = String::from_utf8_lossy(&key[..key.len() - 1]).into_owned();
         let dictionaries = Dictionaries::only(self.dictionary(version));
-        self.places.insert(self.key.clone(), self.feeds.len());
+        self.places.insert(key, self.feeds.len());
         self.feeds.push(Feed { name, dictionaries, tables: None });
         rows.set_feeds(&self.feeds);
         self.feeds.len() - 1
