@@ -1,10 +1,10 @@
 //! Many clients on one thread. Each subscribes to its cid's channel, publishes, and waits.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_short, c_ulong};
-use std::io::{Read, Write};
+use std::ffi::c_int;
+use std::io::{self, Read, Write};
 use std::net::TcpStream;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use crate::Result;
@@ -12,17 +12,26 @@ use crate::Result;
 const WARM_UP: Duration = Duration::from_secs(1);
 const PATIENCE_MILLIS: c_int = 10_000;
 
+#[derive(Clone, Copy)]
 #[repr(C)]
-struct PollFd {
-    fd: c_int,
-    events: c_short,
-    revents: c_short,
+#[cfg_attr(target_arch = "x86_64", repr(packed))]
+struct Event {
+    kinds: u32,
+    client: u64,
 }
 
-const POLLIN: c_short = 1;
+const EPOLLIN: u32 = 1;
+const EPOLL_CTL_ADD: c_int = 1;
 
+// `poll` would visit every socket at each call, on a CPU that the servers share.
 unsafe extern "C" {
-    fn poll(fds: *mut PollFd, count: c_ulong, millis: c_int) -> c_int;
+    safe fn epoll_create1(flags: c_int) -> c_int;
+    safe fn epoll_ctl(epoll: c_int, operation: c_int, fd: c_int, event: &Event) -> c_int;
+    fn epoll_wait(epoll: c_int, events: *mut Event, count: c_int, millis: c_int) -> c_int;
+}
+
+fn checked(outcome: c_int) -> io::Result<c_int> {
+    if outcome < 0 { Err(io::Error::last_os_error()) } else { Ok(outcome) }
 }
 
 struct Client {
@@ -81,19 +90,27 @@ impl Client {
 /// The times of the requests made in `span`, after the warm-up. Every one is waited for.
 pub fn drive(port: u16, count: usize, span: Duration) -> Result<Vec<Duration>> {
     let mut clients = (0..count).map(|n| Client::connect(port, n)).collect::<Result<Vec<_>>>()?;
-    let watched =
-        |client: &Client| PollFd { fd: client.socket.as_raw_fd(), events: POLLIN, revents: 0 };
-    let mut fds: Vec<_> = clients.iter().map(watched).collect();
+    // SAFETY: the descriptor was just opened and has no other owner.
+    let owned = unsafe { OwnedFd::from_raw_fd(checked(epoll_create1(0))?) };
+    let epoll = owned.as_raw_fd();
+    let mut events: Vec<_> =
+        (0..count as u64).map(|client| Event { kinds: EPOLLIN, client }).collect();
+    for (client, event) in clients.iter().zip(&events) {
+        checked(epoll_ctl(epoll, EPOLL_CTL_ADD, client.socket.as_raw_fd(), event))?;
+    }
     let (mut buffer, mut times) = (vec![0; 16 << 10], Vec::with_capacity(1 << 20));
     clients.iter_mut().try_for_each(Client::ask)?;
     let start = Instant::now() + WARM_UP;
     let mut waiting = count;
     while waiting > 0 {
-        // SAFETY: `fds` holds that many entries.
-        if unsafe { poll(fds.as_mut_ptr(), fds.len() as c_ulong, PATIENCE_MILLIS) } <= 0 {
+        // SAFETY: `events` holds that many entries.
+        let ready =
+            unsafe { epoll_wait(epoll, events.as_mut_ptr(), count as c_int, PATIENCE_MILLIS) };
+        if checked(ready)? == 0 {
             return Err(format!("{waiting} clients got no reply").into());
         }
-        for (client, _) in clients.iter_mut().zip(&fds).filter(|(_, fd)| fd.revents != 0) {
+        for event in &events[..ready as usize] {
+            let client = &mut clients[event.client as usize];
             let Some(took) = client.read(&mut buffer)? else { continue };
             let now = Instant::now();
             if now - took >= start {
