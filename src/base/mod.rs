@@ -8,5 +8,6 @@ pub(crate) mod memory;
 pub(crate) mod mutex;
 pub(crate) mod problem;
 pub mod secret;
+pub(crate) mod smooth_map;
 pub mod wake;
 pub(crate) mod xml;

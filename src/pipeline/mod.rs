@@ -35,7 +35,7 @@ pub(crate) use engine::Engine;
 pub use handler::Handler;
 pub(crate) use pulse::Pulse;
 pub(crate) use queue::{NotQueued, Operation, Status, Submission, Submitted};
-pub(crate) use remote::{Feed, NotDone, Remote, SessionRemote};
+pub(crate) use remote::{Feed, NotDone, Remote, SessionRemote, Submitter, Vetted};
 pub(crate) use set_aside::SetAside;
 pub(crate) use sink_stats::SinkStats;
 pub(crate) use staged::{Downstream, Staged, StartError};

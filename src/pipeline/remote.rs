@@ -1,6 +1,6 @@
 //! A handle onto running sessions, for any thread that may block.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::{Duration, Instant};
 
 use super::queue::{Command, Ledger, NotQueued, Operation, Status, Submission, Submitted, Vetter};
@@ -69,22 +69,19 @@ impl SessionRemote {
     pub fn submit(&self, submission: &Submission) -> Result<Submitted, NotQueued> {
         let Submission { id, fields, ttl } = *submission;
         let now = UnixNanos::now();
-        let checked = self.vet(id, fields, now);
-        let mut ledger = lock(&self.ledger);
-        if let Some(status) = ledger.find(id) {
-            return Ok(Submitted::Known(status));
-        } else if self.stats.view.is_disk_full() {
-            return Err(NotQueued::DiskFull);
-        }
+        let fields = self.vet(id, fields, now);
         let nanos = ttl.map(|ttl| i64::try_from(ttl.as_nanos()).unwrap_or(i64::MAX));
         let expires = nanos.map(|nanos| UnixNanos(now.0.saturating_add(nanos)));
-        ledger.submit(id, checked.map_err(NotQueued::Invalid)?, now, expires)?;
-        Ok(Submitted::New)
+        self.submitter().submit(id, fields, now, expires)
     }
 
-    /// Gives the fields as they would be queued, or stores the refusal. Not on a full disk, where
-    /// every later command would wait behind it.
-    pub fn vet(&self, id: &str, fields: &str, now: UnixNanos) -> Result<Box<[u8]>, String> {
+    /// Every other use of the queue waits until it is dropped.
+    pub fn submitter(&self) -> Submitter<'_> {
+        Submitter { ledger: lock(&self.ledger), stats: &self.stats }
+    }
+
+    /// A refusal is stored, but not on a full disk, where every later command would wait behind it.
+    pub fn vet(&self, id: &str, fields: &str, now: UnixNanos) -> Vetted {
         Vetter::check_id(id)?;
         let checked = lock(&self.vetter).check(fields, now);
         if let Err(reason) = &checked
@@ -144,6 +141,39 @@ impl SessionRemote {
             None => {}
         }
         feed
+    }
+}
+
+/// The fields as they would be queued, or what is wrong with them.
+pub type Vetted = Result<Box<[u8]>, String>;
+
+/// Takes messages, and wakes the session once for them all when it is dropped.
+pub struct Submitter<'a> {
+    ledger: MutexGuard<'a, Ledger>,
+    stats: &'a SessionStats,
+}
+
+impl Submitter<'_> {
+    pub fn submit(
+        &mut self,
+        id: &str,
+        fields: Vetted,
+        now: UnixNanos,
+        expires: Option<UnixNanos>,
+    ) -> Result<Submitted, NotQueued> {
+        if let Some(status) = self.ledger.find(id) {
+            return Ok(Submitted::Known(status));
+        } else if self.stats.view.is_disk_full() {
+            return Err(NotQueued::DiskFull);
+        }
+        self.ledger.submit(id, fields.map_err(NotQueued::Invalid)?, now, expires)?;
+        Ok(Submitted::New)
+    }
+}
+
+impl Drop for Submitter<'_> {
+    fn drop(&mut self) {
+        self.ledger.feed_stage();
     }
 }
 

@@ -407,6 +407,26 @@ def test_requests_and_listening_outlive_a_killed_handler(redis: RedisServer, sit
     site.venue.ping()
 
 
+def test_a_restart_takes_up_what_was_claimed_together_but_not_what_was_then_refused(
+    redis: RedisServer, unstarted: Site
+) -> None:
+    cids = ["first", "second", "third"]
+    for cid in cids:
+        redis.add(cid, ask(cid), ttl_ms=LONG)
+    unstarted.start("--limit.queue", "2")
+    assert "--limit.queue" in redis.wait_for_stored("third", 2)[1]["error"]
+    unstarted.handler.kill()
+    unstarted.start()
+    unstarted.log_on()
+    redis.add("last", ask("last"), ttl_ms=LONG)
+    sent = [unstarted.venue.expect("R")[131] for _ in range(3)]
+    assert sent == ["first", "second", "last"]
+    for cid in sent:
+        unstarted.venue.send("S", quote(cid))
+        assert redis.wait_for_stored(cid, 2)[1]["status"] == "FIX_RECEIVED"
+    assert redis.statuses("third") == ["FIX_QUEUED", "FIX_SEND_ERROR"]
+
+
 class Relay:
     """Stands between a handler and Redis, and swallows the answer to the first claim."""
 

@@ -37,8 +37,12 @@ local function refusal_key(cid, fingerprint)
   return prefix .. 'refused:' .. fingerprint .. ':' .. cid
 end
 
+-- The handlers that have refused anything lately. With no other among them, nothing is looked up.
+local refusers = prefix .. 'refused:by'
+local others_refuse = call('SCARD', refusers) > call('SISMEMBER', refusers, handler)
+
 local function refused_elsewhere(cid, fingerprint)
-  local refuser = call('GET', refusal_key(cid, fingerprint))
+  local refuser = others_refuse and call('GET', refusal_key(cid, fingerprint))
   return refuser and refuser ~= handler
 end
 
@@ -49,14 +53,16 @@ function operations.reply(cid, reply)
   return publish(cid, reply)
 end
 
--- Whether this handler is to send it. The ticket is kept in the same step, so a handler that
--- dies before queueing the request finds it when it starts again.
-function operations.claim(cid, fingerprint, entry, journal, ends, ticket)
+local won = {}
+
+-- Whether this handler is to send it. `keep` follows in the same step, so a handler that dies
+-- before queueing the request finds its ticket when it starts again.
+function operations.claim(cid, fingerprint, entry, ticket)
   if refused_elsewhere(cid, fingerprint)
     or not call('SET', prefix .. 'claim:' .. cid, handler, 'NX', 'EX', day) then
     return false
   end
-  call('ZADD', prefix .. 'live:' .. journal, ends, ticket)
+  won[#won + 1] = ticket
   -- Earlier refusals of the cid make way.
   if store(cid, entry) ~= 1 then
     call('DEL', prefix .. 'messages:' .. cid)
@@ -65,8 +71,17 @@ function operations.claim(cid, fingerprint, entry, journal, ends, ticket)
   return true
 end
 
-function operations.forget(journal, ticket)
-  call('ZREM', prefix .. 'live:' .. journal, ticket)
+-- The tickets won since the last call, as the lines of one member: a member costs more than a claim.
+function operations.keep(journal, ends)
+  if won[1] then
+    call('ZADD', prefix .. 'live:' .. journal, ends, table.concat(won, '\n'))
+    won = {}
+  end
+end
+
+-- A dash before a ticket cancels it. Both have one score, and so go together.
+function operations.forget(journal, ends, ticket)
+  call('ZADD', prefix .. 'live:' .. journal, ends, '-' .. ticket)
 end
 
 -- Whether it was this handler's to tell, and nobody heard.
@@ -78,6 +93,8 @@ function operations.refuse(cid, fingerprint, seconds, foreign_session, reply)
     return false
   end
   call('SET', refusal_key(cid, fingerprint), handler, 'EX', seconds)
+  call('SADD', refusers, handler)
+  call('EXPIRE', refusers, day)
   if cid == '' then
     call('PUBLISH', prefix .. 'error', reply)
     return false
@@ -100,8 +117,8 @@ function operations.announce(session)
 end
 
 local arities = {
-  store = 2, publish = 2, reply = 2, claim = 6, forget = 2, refuse = 5, acknowledge = 1,
-  advance = 3, announce = 1,
+  store = 2, publish = 2, reply = 2, claim = 4, keep = 2, forget = 3, refuse = 5,
+  acknowledge = 1, advance = 3, announce = 1,
 }
 local answers, at, count = {}, 5, #ARGV
 while at <= count do

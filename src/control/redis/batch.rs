@@ -1,11 +1,12 @@
 //! A turn's operations on Redis, as a call of batch.lua, which explains each.
 
-use std::rc::Rc;
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use redis::{Cmd, Connection, ErrorKind, RedisResult, Script, ServerErrorKind};
 
 use super::DAY;
+use super::desk::Admitted;
 use super::listeners::Ticket;
 use super::request::{Arrival, Reply};
 use crate::base::clock::UnixNanos;
@@ -19,7 +20,7 @@ const REFUSAL_SECONDS: u64 = 5;
 
 /// What to do with an operation's answer.
 pub enum Sequel {
-    Claim { desk: usize, ticket: Rc<Ticket> },
+    Claim { desk: usize, request: Admitted },
     Reply { cid: String, reply: String },
     Refusal { cid: String, reply: String },
     Repeat { cid: String },
@@ -30,13 +31,15 @@ pub struct Batch {
     serial: u64,
     call: Cmd,
     sequels: Vec<Option<Sequel>>,
+    /// The score of the tickets that await [`Self::keep_tickets`].
+    unkept: Option<i64>,
 }
 
 impl Batch {
     pub fn new(prefix: &str, handler: &str) -> Self {
         let run = format!("{:016x}", fastrand::u64(..));
         let header = [prefix.to_owned(), handler.to_owned(), run];
-        Self { header, serial: 0, call: Cmd::new(), sequels: Vec::new() }
+        Self { header, serial: 0, call: Cmd::new(), sequels: Vec::new(), unkept: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -92,21 +95,28 @@ impl Batch {
         self.operation("publish", Some(Sequel::Repeat { cid: cid.to_owned() })).arg(cid).arg(reply);
     }
 
-    pub fn claim(&mut self, arrival: &Arrival, desk: usize, journal: &str, ticket: Rc<Ticket>) {
+    /// [`Self::keep_tickets`] must follow a journal's last claim.
+    pub fn claim(&mut self, arrival: &Arrival, desk: usize, journal: &str, request: Admitted) {
+        let ticket = &request.ticket;
+        if self.unkept != Some(score(ticket)) {
+            self.keep_tickets(journal);
+            self.unkept = Some(score(ticket));
+        }
         let entry = Reply::new(&ticket.cid, Status::Queued);
         let entry = entry.about(ticket.fields().msg_type(), &ticket.message).json();
-        let (ends, stored) = (millis(ticket.latest_end()), ticket.json());
-        let call = self.operation("claim", Some(Sequel::Claim { desk, ticket }));
-        call.arg(&arrival.cid)
-            .arg(&arrival.fingerprint)
-            .arg(entry)
-            .arg(journal)
-            .arg(ends)
-            .arg(stored);
+        let stored = ticket.json();
+        let call = self.operation("claim", Some(Sequel::Claim { desk, request }));
+        call.arg(&arrival.cid).arg(&arrival.fingerprint).arg(entry).arg(stored);
+    }
+
+    pub fn keep_tickets(&mut self, journal: &str) {
+        if let Some(score) = self.unkept.take() {
+            self.operation("keep", None).arg(journal).arg(score);
+        }
     }
 
     pub fn forget(&mut self, journal: &str, ticket: &Ticket) {
-        self.operation("forget", None).arg(journal).arg(ticket.json());
+        self.operation("forget", None).arg(journal).arg(score(ticket)).arg(ticket.json());
     }
 
     /// `foreign` is a session that this handler lacks; another that has it will answer.
@@ -133,6 +143,19 @@ impl Batch {
     pub fn announce(&mut self, session: &str) {
         self.operation("announce", None).arg(session);
     }
+}
+
+/// The tickets that the members of `live:` hold, less those that were forgotten.
+pub fn live_tickets(members: &[String]) -> impl Iterator<Item = Ticket> {
+    let forgotten: HashSet<_> = members.iter().filter_map(|it| it.strip_prefix('-')).collect();
+    let kept = members.iter().filter(|it| !it.starts_with('-')).flat_map(|it| it.lines());
+    let live = kept.filter(move |line| !forgotten.contains(line));
+    live.filter_map(|line| serde_json::from_str(line).ok())
+}
+
+/// When Redis may let it go: at a whole second, so that a turn's tickets mostly share a member.
+fn score(ticket: &Ticket) -> i64 {
+    (millis(ticket.latest_end()) / 1000 + 1) * 1000
 }
 
 /// A score is a double, which cannot hold nanoseconds.

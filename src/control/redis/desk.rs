@@ -1,8 +1,8 @@
 //! The gateway's dealings with one session: requests in, and what its journal says of them out.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::RedisSettings;
 use super::batch::Batch;
@@ -14,7 +14,7 @@ use crate::base::wake::Waker;
 use crate::control::messages::readable;
 use crate::fix::scan::{Scanner, Simd};
 use crate::fix::time::TimeText;
-use crate::pipeline::{Feed, NotQueued, SessionRemote, Status, Submission, Submitted};
+use crate::pipeline::{Feed, NotQueued, SessionRemote, Status, Submitted, Submitter, Vetted};
 use crate::session::record::{Position, Verdict};
 use crate::store::{Item, Step};
 
@@ -49,11 +49,19 @@ impl Post {
     }
 }
 
+/// A request that holds its identifier, and is yet to be queued.
+pub struct Admitted {
+    pub ticket: Rc<Ticket>,
+    fields: Vetted,
+}
+
 pub struct Desk<'a> {
     pub session: &'a SessionRemote,
     settings: &'a RedisSettings,
     /// Names this store's keys in Redis.
     pub journal: String,
+    /// Claimed, and awaiting [`Self::submit_won`].
+    pub won: Vec<Admitted>,
     feed: Feed,
     scanner: Scanner,
     listeners: Listeners,
@@ -75,6 +83,7 @@ impl<'a> Desk<'a> {
             session,
             settings,
             journal: format!("{:016x}", session.journal.id()),
+            won: Vec::new(),
             began: feed.position(),
             told: Position::default(),
             feed,
@@ -88,9 +97,9 @@ impl<'a> Desk<'a> {
 
     /// Takes up an earlier run's requests. The journal is read again from the first of them, which
     /// shows which were queued or sent, and holds any reply that Redis never got.
-    pub fn resume(&mut self, tickets: &[String], told: Option<u64>) {
+    pub fn resume(&mut self, tickets: impl Iterator<Item = Ticket>, told: Option<u64>) {
         self.told = Position(told.unwrap_or(0)).min(self.began);
-        for ticket in tickets.iter().filter_map(|text| serde_json::from_str::<Ticket>(text).ok()) {
+        for ticket in tickets {
             self.feed.seek(Position(ticket.from).min(self.feed.position()));
             let ticket = Rc::new(ticket);
             self.listeners.add(ticket.clone());
@@ -112,7 +121,7 @@ impl<'a> Desk<'a> {
         arrival: &Arrival,
         request: &Request,
         now: UnixNanos,
-    ) -> Result<Option<Rc<Ticket>>, String> {
+    ) -> Result<Option<Admitted>, String> {
         if self.listeners.get(&arrival.cid).is_some() {
             return Ok(None);
         }
@@ -122,8 +131,9 @@ impl<'a> Desk<'a> {
             expires: arrival.time.0 + request.ttl.as_nanos() as i64,
             listen: request.listen.as_nanos() as i64,
             from: self.feed.position().max(self.began).0,
+            identifier: OnceCell::new(),
         };
-        self.session.vet(&self.queue_id(&ticket.cid), &ticket.message, now)?;
+        let fields = Ok(self.session.vet(&self.queue_id(&ticket.cid), &ticket.message, now)?);
         let msg_type = ticket.fields().msg_type();
         if self.settings.allowed.as_ref().is_some_and(|all| all.iter().all(|it| it != msg_type)) {
             return Err(format!("--redis.allow does not list message type {msg_type}"));
@@ -136,7 +146,7 @@ impl<'a> Desk<'a> {
         }
         let ticket = Rc::new(ticket);
         self.listeners.add(ticket.clone());
-        Ok(Some(ticket))
+        Ok(Some(Admitted { ticket, fields }))
     }
 
     fn fill_in(&mut self, message: &str, now: UnixNanos) -> String {
@@ -158,12 +168,20 @@ impl<'a> Desk<'a> {
         self.listeners.remove(&ticket.cid);
     }
 
-    pub fn submit(&mut self, ticket: &Ticket, post: &mut Post) {
-        let (id, left) =
-            (self.queue_id(&ticket.cid), ticket.expires.saturating_sub(post.now.wall.0));
-        let ttl = u64::try_from(left).ok().map(Duration::from_nanos);
-        let submission = Submission { id: &id, fields: &ticket.message, ttl };
-        let (status, error) = match ttl.map(|_| self.session.submit(&submission)) {
+    pub fn submit_won(&mut self, post: &mut Post) {
+        if !self.won.is_empty() {
+            let mut submitter = self.session.submitter();
+            for request in std::mem::take(&mut self.won) {
+                self.submit(request, &mut submitter, post);
+            }
+        }
+    }
+
+    fn submit(&mut self, request: Admitted, submitter: &mut Submitter, post: &mut Post) {
+        let (Admitted { ticket, fields }, now) = (request, post.now.wall);
+        let (id, expires) = (self.queue_id(&ticket.cid), UnixNanos(ticket.expires));
+        let submitted = (now <= expires).then(|| submitter.submit(&id, fields, now, Some(expires)));
+        let (status, error) = match submitted {
             // A handler that is stopping leaves the ticket to its next start.
             Some(Ok(Submitted::New) | Err(NotQueued::Stopping)) => return,
             Some(Ok(Submitted::Known(Status::Queued))) => return,
@@ -172,8 +190,8 @@ impl<'a> Desk<'a> {
             Some(Err(refusal)) => (Status::SendError, refusal.to_string()),
             None => (Status::Expired, EXPIRED.into()),
         };
-        post.end(&self.journal, ticket, status, &error);
-        self.withdraw(ticket);
+        post.end(&self.journal, &ticket, status, &error);
+        self.withdraw(&ticket);
     }
 
     /// Reads on in the journal.
@@ -195,9 +213,12 @@ impl<'a> Desk<'a> {
         if !self.untraced.is_empty() && self.feed.position() >= self.began {
             // The last run died between claiming these and queueing them.
             let unqueued = self.untraced.drain().map(|(cid, ticket)| ((ticket.from, cid), ticket));
-            for ticket in unqueued.collect::<BTreeMap<_, _>>().values() {
-                self.submit(ticket, post);
+            for ticket in unqueued.collect::<BTreeMap<_, _>>().into_values() {
+                let id = self.queue_id(&ticket.cid);
+                let fields = self.session.vet(&id, &ticket.message, post.now.wall);
+                self.won.push(Admitted { ticket, fields });
             }
+            self.submit_won(post);
         }
     }
 
@@ -228,11 +249,13 @@ impl<'a> Desk<'a> {
             }
             Ok(Some(Item::Message(_))) => {}
             Ok(Some(Item::Queue(record))) => {
+                if matches!(record.step, Step::Written | Step::Refused) {
+                    return true;
+                }
                 let cid = record.id.strip_prefix(&self.settings.prefix).unwrap_or_default();
                 // A power loss may have cut the journal back to before the ticket's start.
                 let is_its_own = |ticket: &&Rc<Ticket>| Position(ticket.from).min(self.began) <= at;
-                let ticket = self.listeners.get(cid).filter(is_its_own).cloned();
-                let Some(ticket) = ticket.filter(|_| record.step != Step::Refused) else {
+                let Some(ticket) = self.listeners.get(cid).filter(is_its_own).cloned() else {
                     return true;
                 };
                 self.untraced.remove(cid);

@@ -1,5 +1,6 @@
 //! One session's live requests, and which of them a received message answers.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::identifier::{Fields, identifier_tags};
 use crate::base::clock::UnixNanos;
+use crate::base::smooth_map::SmoothMap;
 use crate::fix::message::Message;
 use crate::fix::msg_type;
 use crate::fix::tag::{self, Tag};
@@ -24,11 +26,20 @@ pub struct Ticket {
     pub listen: i64,
     /// All that the journal says of it lies past this position.
     pub from: u64,
+    #[serde(skip)]
+    pub identifier: OnceCell<Option<Identifier>>,
 }
+
+type Identifier = (Tag, Vec<u8>);
 
 impl Ticket {
     pub fn fields(&self) -> Fields<'_> {
         Fields(&self.message)
+    }
+
+    fn key(&self) -> Option<&Identifier> {
+        let read = || self.fields().identifier().map(|(tag, value)| (tag, value.into()));
+        self.identifier.get_or_init(read).as_ref()
     }
 
     /// No reply counts after this, however late it was sent.
@@ -50,17 +61,18 @@ struct Listener {
     sent: Option<(Number, UnixNanos)>,
 }
 
-/// Trees, because a hash table this large would hold up every client whenever it grew.
 #[derive(Default)]
 pub struct Listeners {
-    by_cid: BTreeMap<String, Listener>,
-    by_identifier: BTreeMap<(Tag, Vec<u8>), Rc<Ticket>>,
+    by_cid: SmoothMap<String, Listener>,
+    by_identifier: SmoothMap<Identifier, Rc<Ticket>>,
     by_number: BTreeMap<Number, Rc<Ticket>>,
     by_end: BTreeSet<(UnixNanos, Number)>,
 }
 
-fn key(ticket: &Ticket) -> Option<(Tag, Vec<u8>)> {
-    ticket.fields().identifier().map(|(tag, value)| (tag, value.into()))
+fn hold_identifier(holders: &mut SmoothMap<Identifier, Rc<Ticket>>, ticket: &Rc<Ticket>) {
+    if let Some(key) = ticket.key() {
+        holders.insert(key.clone(), ticket.clone());
+    }
 }
 
 impl Listeners {
@@ -74,11 +86,11 @@ impl Listeners {
 
     /// The tag of its identifier, if a live request has the same one.
     pub fn clash(&self, ticket: &Ticket) -> Option<Tag> {
-        key(ticket).filter(|key| self.by_identifier.contains_key(key)).map(|key| key.0)
+        ticket.key().filter(|&key| self.by_identifier.get(key).is_some()).map(|key| key.0)
     }
 
     pub fn add(&mut self, ticket: Rc<Ticket>) {
-        self.by_identifier.extend(key(&ticket).map(|key| (key, ticket.clone())));
+        hold_identifier(&mut self.by_identifier, &ticket);
         self.by_cid.insert(ticket.cid.clone(), Listener { ticket, sent: None });
     }
 
@@ -87,7 +99,7 @@ impl Listeners {
         let (number, end) = ((epoch, seq.0), UnixNanos(time.0.saturating_add(ticket.listen)));
         *sent = Some((number, end));
         // Read back after a restart, several may have had the identifier, one after the other.
-        self.by_identifier.extend(key(ticket).map(|key| (key, ticket.clone())));
+        hold_identifier(&mut self.by_identifier, ticket);
         self.by_end.insert((end, number));
         // An operator may have wound the numbers back.
         if let Some(earlier) = self.by_number.insert(number, ticket.clone()) {
@@ -98,8 +110,8 @@ impl Listeners {
     pub fn remove(&mut self, cid: &str) {
         let Some(Listener { ticket, sent }) = self.by_cid.remove(cid) else { return };
         let is_own = |holder: Option<&Rc<Ticket>>| holder.is_some_and(|it| Rc::ptr_eq(it, &ticket));
-        if let Some(key) = key(&ticket).filter(|key| is_own(self.by_identifier.get(key))) {
-            self.by_identifier.remove(&key);
+        if let Some(key) = ticket.key().filter(|&key| is_own(self.by_identifier.get(key))) {
+            self.by_identifier.remove(key);
         }
         if let Some((number, end)) = sent {
             self.by_end.remove(&(end, number));
@@ -165,6 +177,7 @@ mod tests {
             expires: 0,
             listen: 10,
             from: 0,
+            identifier: OnceCell::new(),
         })
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use redis::{Connection, RedisResult};
 
-use super::batch::{Batch, Sequel};
+use super::batch::{Batch, Sequel, live_tickets};
 use super::desk::{Desk, Post};
 use super::link::{Link, RETRY_INTERVAL};
 use super::request::Arrival;
@@ -74,8 +74,8 @@ impl<'a> Worker<'a> {
             let mut recall = redis::pipe();
             recall.zrange(key("live"), 0, -1).get(key("cursor"));
             let recalled = persist(&mut self.link, shift, |connection| recall.query(connection));
-            let Some((tickets, told)): Option<(Vec<String>, _)> = recalled else { return };
-            desk.resume(&tickets, told);
+            let Some((members, told)): Option<(Vec<String>, _)> = recalled else { return };
+            desk.resume(live_tickets(&members), told);
         }
         while !shift.is_over() {
             self.gather();
@@ -166,15 +166,16 @@ impl<'a> Worker<'a> {
         while let Some((_, arrival)) = self.lines[index].pop_front_if(may_go) {
             let Ok(request) = &arrival.request else { continue };
             match desk.admit(&arrival, request, now.wall) {
-                Ok(Some(ticket)) => {
-                    unheard.drop_refusals(&ticket.cid);
-                    batch.claim(&arrival, index, &desk.journal, ticket);
+                Ok(Some(admitted)) => {
+                    unheard.drop_refusals(&arrival.cid);
+                    batch.claim(&arrival, index, &desk.journal, admitted);
                 }
                 Ok(None) => {}
                 Err(error) => batch.refuse(&arrival, None, &error),
             }
             batch.acknowledge(&arrival);
         }
+        batch.keep_tickets(&desk.journal);
     }
 
     fn conclude(&mut self, answers: &[u8]) {
@@ -182,8 +183,10 @@ impl<'a> Worker<'a> {
         post.now = Now::read();
         for (sequel, yes) in post.batch.conclude(answers) {
             match (sequel, yes) {
-                (Sequel::Claim { desk, ticket }, true) => self.desks[desk].submit(&ticket, post),
-                (Sequel::Claim { desk, ticket }, false) => self.desks[desk].withdraw(&ticket),
+                (Sequel::Claim { desk, request }, true) => self.desks[desk].won.push(request),
+                (Sequel::Claim { desk, request }, false) => {
+                    self.desks[desk].withdraw(&request.ticket);
+                }
                 (Sequel::Reply { cid, reply }, false) => {
                     post.unheard.keep(&cid, reply, post.now.mono);
                 }
@@ -197,6 +200,7 @@ impl<'a> Worker<'a> {
                 }
             }
         }
+        self.desks.iter_mut().for_each(|desk| desk.submit_won(post));
     }
 
     fn rest(&mut self, shift: &Shift) {

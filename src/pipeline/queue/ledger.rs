@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Command, NotQueued, Order, Report, Rings, Status};
 use crate::base::clock::{NANOS_PER_DAY, UnixNanos};
+use crate::base::smooth_map::SmoothMap;
 use crate::base::wake::Waker;
 use crate::pipeline::scribe::Logbook;
 use crate::session::record::Position;
@@ -29,8 +30,7 @@ pub struct Ledger {
     journal: Journal,
     /// From the oldest waiting message on.
     hold: Option<Hold>,
-    /// A tree, because a hash table this large would hold up every caller whenever it grew.
-    known: BTreeMap<Arc<str>, Known>,
+    known: SmoothMap<Arc<str>, Known>,
     waiting: BTreeMap<u64, Arc<Order>>,
     waiting_bytes: usize,
     deadlines: BTreeSet<(UnixNanos, u64)>,
@@ -64,7 +64,7 @@ impl Ledger {
             limit,
             journal,
             hold: None,
-            known: BTreeMap::new(),
+            known: SmoothMap::default(),
             waiting: BTreeMap::new(),
             waiting_bytes: 0,
             deadlines: BTreeSet::new(),
@@ -119,7 +119,7 @@ impl Ledger {
         })
     }
 
-    /// The id is not known.
+    /// The id is not known. [`Self::feed_stage`] sends it on its way.
     pub fn submit(
         &mut self,
         id: &str,
@@ -136,14 +136,14 @@ impl Ledger {
         }
         let order = Order { expires, ..order(id, fields, validated, self.journal.written()) };
         let order = self.enter(order);
-        self.command(Command::Journal(Step::Queued, order));
+        self.backlog.push_back(Command::Journal(Step::Queued, order));
         Ok(())
     }
 
     /// Not while the stage is behind: invalid messages must not be able to fill memory. Nor under
     /// a known id, whose own message it would hide.
     pub fn store_refusal(&mut self, id: &str, account: Box<[u8]>, time: UnixNanos) {
-        if self.backlog.is_empty() && !self.known.contains_key(id) {
+        if self.backlog.is_empty() && self.known.get(id).is_none() {
             let order = order(id, account, time, Position::default());
             self.command(Command::Journal(Step::Refused, Arc::new(order)));
         }
@@ -248,7 +248,7 @@ impl Ledger {
         }
     }
 
-    fn feed_stage(&mut self) {
+    pub fn feed_stage(&mut self) {
         let commands = self.commands.slots().min(self.backlog.len());
         self.backlog.drain(..commands).for_each(|command| drop(self.commands.push(command)));
         let first = self.next_ready;
