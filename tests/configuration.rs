@@ -114,6 +114,18 @@ fn demo_and_sim_leave_the_handlers_sinks_and_sessions_alone() {
 }
 
 #[test]
+fn a_demo_with_a_bad_sink_leaves_nothing_and_its_json_counts_the_rows_of_its_file() {
+    let dir = TempDir::new().unwrap();
+    let demo = "fixfeed demo --dir demo --duration 2s --rate 500 --json";
+    let refused = shell(dir.path(), &format!("{demo} --sink nowhere:x"));
+    assert!(refused.status.code() == Some(2) && !dir.path().join("demo").exists(), "{refused:?}");
+    let summary: Value = serde_json::from_slice(&shell(dir.path(), demo).stdout).unwrap();
+    let rows = fs::read_to_string(summary["file"].as_str().unwrap()).unwrap();
+    assert_eq!(summary["rows"], rows.lines().count());
+    assert!(summary["latency"]["p50_us"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
 fn ctl_finds_the_socket_without_the_sessions_passwords() {
     let script = ". ./fixfeed.env; sed -i s/^#Password/Password/ session.cfg; fixfeed ctl status";
     let output = shell(initialised("trades").path(), script);

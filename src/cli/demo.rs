@@ -1,6 +1,6 @@
 //! `fixfeed demo`: the simulated venue and the real handler, over loopback, with no set-up.
 
-use std::fmt::Write as _;
+use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write as _};
 use std::net::{Ipv4Addr, TcpListener};
@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use serde::Serialize;
 
 use super::init::{Preset, write_files};
 use super::signals::Termination;
-use super::{Failure, logging, print, print_diagnostic, settings_or_refuse};
+use super::{Failure, logging, print_diagnostic, print_summary, settings_or_refuse};
 use crate::base::mutex::lock;
 use crate::config::{self, EngineFlags, HandlerFlags, LoggingFlags, parse_duration};
 use crate::pipeline::settings::{EngineSettings, HandlerSettings, LayoutKind};
@@ -37,6 +38,9 @@ pub struct Arguments {
     /// The folder to create [default: a new one among the temporary files]
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
@@ -47,6 +51,8 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let scratch = || std::env::temp_dir().join(format!("fixfeed-demo-{:08x}", fastrand::u32(..)));
     let dir = std::path::absolute(arguments.dir.clone().unwrap_or_else(scratch))
         .map_err(Failure::failed)?;
+    // Before the folder is made, which would stand in the way of a second try.
+    settings_or_refuse(config::check_sinks(&arguments.sink))?;
     write_configuration(&dir)?;
     let (venue_settings, settings) =
         (venue_settings(&dir)?, handler_settings(&dir, &arguments.sink)?);
@@ -67,24 +73,43 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         )));
     }
 
-    let (messages, seconds) = (session.accepted.get(), elapsed.as_secs_f64());
-    let mut summary =
-        format!("\n{messages} messages became {} rows in {seconds:.1} s.\n", rows.rows.get());
-    let _ = writeln!(summary, "From socket to row: {}.\n\nSample rows:", latency(&rows));
-    let file = File::open(dir.join(ROWS_FILE)).map_err(Failure::failed)?;
-    for row in BufReader::new(file).lines().take(SAMPLE_ROWS) {
-        let _ = writeln!(summary, "  {}", row.map_err(Failure::failed)?);
+    let file = dir.join(ROWS_FILE);
+    let lines = BufReader::new(File::open(&file).map_err(Failure::failed)?).lines();
+    let samples =
+        lines.take(SAMPLE_ROWS).collect::<io::Result<Vec<_>>>().map_err(Failure::failed)?;
+    let summary = Summary {
+        messages: session.accepted.get(),
+        rows: rows.rows.get(),
+        seconds: elapsed.as_secs_f64(),
+        latency: Latency::of(&rows),
+        samples,
+        file: file.display().to_string(),
+    };
+    print_summary(&summary, arguments.json, &settings.sinks)
+}
+
+#[derive(Serialize)]
+struct Summary {
+    messages: u64,
+    rows: u64,
+    seconds: f64,
+    latency: Latency,
+    #[serde(skip)]
+    samples: Vec<String>,
+    file: String,
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { messages, rows, seconds, latency, samples, file } = self;
+        writeln!(f, "\n{messages} messages became {rows} rows in {seconds:.1} s.")?;
+        writeln!(f, "From socket to row: {latency}.\n\nSample rows:")?;
+        samples.iter().try_for_each(|row| writeln!(f, "  {row}"))?;
+        writeln!(f, "\nThe rows are in {file}")?;
+        writeln!(f, "That folder is a working configuration. In it, run:")?;
+        writeln!(f, "  fixfeed sim --fix.session.file venue.cfg &")?;
+        write!(f, "  . ./fixfeed.env && fixfeed run")
     }
-    let _ = writeln!(summary, "\nThe rows are in {}", dir.join(ROWS_FILE).display());
-    summary.push_str("That folder is a working configuration. In it, run:\n");
-    summary.push_str(
-        "  fixfeed sim --fix.session.file venue.cfg &\n  . ./fixfeed.env && fixfeed run\n",
-    );
-    if settings.sinks.iter().any(|sink| sink.target == Target::NdjsonStdout) {
-        print_diagnostic(summary);
-        return Ok(());
-    }
-    print(&summary)
 }
 
 /// The `trades` preset, on a port that is free.
@@ -158,7 +183,7 @@ fn watch(handler: &Handler, duration: Duration, termination: &Termination) -> Du
             "{:4.1} s {rate:9.0} messages/s {:9} rows   socket to row: {}",
             elapsed.as_secs_f64(),
             handler.rows.rows.get(),
-            latency(&handler.rows)
+            Latency::of(&handler.rows)
         );
         let _ = if is_terminal {
             write!(io::stderr(), "\r{line}\x1b[K")
@@ -173,8 +198,22 @@ fn watch(handler: &Handler, duration: Duration, termination: &Termination) -> Du
     started.elapsed()
 }
 
-fn latency(rows: &RowStats) -> String {
-    let histogram = lock(&rows.latency);
-    let micros = |quantile| histogram.value_at_quantile(quantile) as f64 / 1000.0;
-    format!("p50 {:.1} µs, p99 {:.1} µs", micros(0.5), micros(0.99))
+#[derive(Serialize)]
+struct Latency {
+    p50_us: f64,
+    p99_us: f64,
+}
+
+impl Latency {
+    fn of(rows: &RowStats) -> Self {
+        let histogram = lock(&rows.latency);
+        let micros = |quantile| histogram.value_at_quantile(quantile) as f64 / 1000.0;
+        Self { p50_us: micros(0.5), p99_us: micros(0.99) }
+    }
+}
+
+impl fmt::Display for Latency {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "p50 {:.1} µs, p99 {:.1} µs", self.p50_us, self.p99_us)
+    }
 }

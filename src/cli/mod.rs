@@ -22,10 +22,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Arg, Parser, Subcommand};
+use serde::Serialize;
 
 use crate::base::problem::Problem;
 use crate::config::{Loaded, without_credentials};
 use crate::pipeline::StartError;
+use crate::sink::settings::{SinkSettings, Target};
 
 /// A low-latency FIX feed handler: FIX sessions in, typed rows out to kdb+.
 #[derive(Parser)]
@@ -178,6 +180,24 @@ pub(crate) fn settings_or_refuse<T>(loaded: Loaded<T>) -> Result<T, Failure> {
 pub(crate) fn print(text: &str) -> Result<(), Failure> {
     let mut output = io::stdout().lock();
     printed(output.write_all(text.as_bytes()).and_then(|()| output.flush()))
+}
+
+/// On standard error if a sink has standard output.
+fn print_summary(
+    summary: &(impl Display + Serialize),
+    as_json: bool,
+    sinks: &[SinkSettings],
+) -> Result<(), Failure> {
+    let text = if as_json {
+        serde_json::to_string(summary).map_err(Failure::failed)?
+    } else {
+        summary.to_string()
+    };
+    if sinks.iter().any(|sink| sink.target == Target::NdjsonStdout) {
+        print_diagnostic(text);
+        return Ok(());
+    }
+    print(&(text + "\n"))
 }
 
 /// A reader that has had enough, as `head` may, is no failure.

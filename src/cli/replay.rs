@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::backfill::BackfillFlags;
 use super::signals::Termination;
-use super::{Failure, logging, print, print_diagnostic, settings_or_refuse};
+use super::{Failure, logging, print_summary, settings_or_refuse};
 use crate::base::problem::Problem;
 use crate::config;
 use crate::fix::time;
@@ -19,7 +19,6 @@ use crate::pipeline::settings::{HandlerSettings, SessionSetup};
 use crate::session::record::SeqNum;
 use crate::session::settings::SessionId;
 use crate::sink::WriteError;
-use crate::sink::settings::Target;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -61,16 +60,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         other => other.map_err(Failure::failed)?,
     };
     let report = Report::of(&settings, &replayed, !interrupted);
-    let text = if arguments.json {
-        serde_json::to_string(&report).map_err(Failure::failed)?
-    } else {
-        report.to_string()
-    };
-    if settings.sinks.iter().any(|sink| sink.target == Target::NdjsonStdout) {
-        print_diagnostic(text);
-    } else {
-        print(&(text + "\n"))?;
-    }
+    print_summary(&report, arguments.json, &settings.sinks)?;
     if interrupted {
         return Err(Failure::failed("interrupted; the sinks have the rows that were reported"));
     }

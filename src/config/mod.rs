@@ -21,7 +21,7 @@ pub use findings::Loaded;
 pub use flags::{ControlFlags, EngineFlags, HandlerFlags, HostFlags, LoggingFlags, SINK_HELP};
 pub use ingest::{IngestSettings, load_ingest};
 pub use options::{LogLevel, LoggingSettings};
-pub use sink::sinks_in_variables;
+pub use sink::{check_sinks, sinks_in_variables};
 pub use values::{parse_duration, without_credentials};
 
 use std::path::PathBuf;

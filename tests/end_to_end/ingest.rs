@@ -240,6 +240,10 @@ fn patterns_and_packed_files_are_read_in_order_and_each_summed_up() {
     assert_eq!((summary.len(), &summary[2]), (4, &expected));
     assert_eq!(summary[3]["errors"]["the input ends inside a record"]["offsets"], json!([21]));
     assert_contains(&ended.stderr, "the input ends inside a record (offset 21)");
+
+    let as_json = ingest(&folder, &format!("{words} --json")).with_code(1);
+    let lines = as_json.stderr.lines().filter_map(|line| serde_json::from_str(line).ok());
+    assert_eq!((lines.collect::<Vec<Value>>(), printed(&as_json)), (summary, rows));
 }
 
 #[test]

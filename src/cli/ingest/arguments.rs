@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Write a JSON line of counts and errors for each input
     #[arg(long, value_name = "FILE")]
     pub(super) summary: Option<PathBuf>,
+    /// Print those lines on standard error, in place of the text
+    #[arg(long)]
+    pub(super) json: bool,
     /// Print only the format's tables, as q definitions
     #[arg(long, requires = "format", conflicts_with = "inputs")]
     pub(super) q: bool,

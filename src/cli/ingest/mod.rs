@@ -48,7 +48,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         jobs.push((format, parser, inputs));
     }
     check_inputs_are_spared(&inputs, arguments, &settings)?;
-    let mut summary = Summary::create(arguments.summary.as_deref())?;
+    let mut summary = Summary::create(arguments.summary.as_deref(), arguments.json)?;
     let progress = progress_bar(&inputs, &settings);
     let interrupt = Interrupt::catch()?;
 
@@ -153,24 +153,30 @@ fn progress_bar(inputs: &[(Format, Input)], settings: &IngestSettings) -> Progre
 
 struct Summary<'a> {
     file: Option<(&'a Path, File)>,
+    prints_json: bool,
     flawed_inputs: usize,
 }
 
 impl<'a> Summary<'a> {
-    fn create(path: Option<&'a Path>) -> Result<Self, Problem> {
+    fn create(path: Option<&'a Path>, prints_json: bool) -> Result<Self, Problem> {
         let create = |path| {
             let refuse =
                 |error| Problem::in_file(path, format!("cannot be the --summary: {error}"));
             File::create(path).map(|file| (path, file)).map_err(refuse)
         };
-        Ok(Self { file: path.map(create).transpose()?, flawed_inputs: 0 })
+        Ok(Self { file: path.map(create).transpose()?, prints_json, flawed_inputs: 0 })
     }
 
     fn add(&mut self, uri: &str, report: &Report) -> Result<(), Failure> {
         self.flawed_inputs += usize::from(report.errors.count() > 0);
-        print_diagnostic(format_args!("{uri}: {report}"));
+        let json = report.json(uri);
+        if self.prints_json {
+            print_diagnostic(&json);
+        } else {
+            print_diagnostic(format_args!("{uri}: {report}"));
+        }
         let Some((path, file)) = &mut self.file else { return Ok(()) };
-        let written = file.write_all(format!("{}\n", report.json(uri)).as_bytes());
+        let written = file.write_all(format!("{json}\n").as_bytes());
         written.map_err(|error| Failure::failed(format_args!("{}: {error}", path.display())))
     }
 }

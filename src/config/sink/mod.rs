@@ -9,7 +9,7 @@ use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 
 use super::Variables;
-use super::findings::Findings;
+use super::findings::{Findings, Loaded};
 use super::flags::{DATABASE_VARIABLE, HandlerFlags, SINK_VARIABLE};
 use super::options::{Options, given};
 use super::{process_variable, q_name, values};
@@ -27,6 +27,13 @@ pub fn sinks_in_variables() -> HandlerFlags {
     let database_file = std::env::var_os(DATABASE_VARIABLE).map(Into::into);
     let flags = HandlerFlags { database_file, ..HandlerFlags::default() };
     HandlerFlags { sinks: urls(&flags, &process_variable), ..flags }
+}
+
+/// The faults that these URLs have whatever the other settings are.
+pub fn check_sinks(urls: &[String]) -> Loaded<()> {
+    let findings = Findings::default();
+    load(&HandlerFlags { sinks: urls.to_vec(), ..HandlerFlags::default() }, &|_| None, &findings);
+    findings.conclude(())
 }
 
 pub(super) fn load(
