@@ -60,8 +60,6 @@ pub struct Desk<'a> {
     settings: &'a RedisSettings,
     /// Names this store's keys in Redis.
     pub journal: String,
-    /// Claimed, and awaiting [`Self::submit_won`].
-    pub won: Vec<Admitted>,
     feed: Feed,
     scanner: Scanner,
     listeners: Listeners,
@@ -83,7 +81,6 @@ impl<'a> Desk<'a> {
             session,
             settings,
             journal: format!("{:016x}", session.journal.id()),
-            won: Vec::new(),
             began: feed.position(),
             told: Position::default(),
             feed,
@@ -168,10 +165,11 @@ impl<'a> Desk<'a> {
         self.listeners.remove(&ticket.cid);
     }
 
-    pub fn submit_won(&mut self, post: &mut Post) {
-        if !self.won.is_empty() {
+    /// For requests whose cids this handler has claimed.
+    pub fn submit_all(&mut self, requests: Vec<Admitted>, post: &mut Post) {
+        if !requests.is_empty() {
             let mut submitter = self.session.submitter();
-            for request in std::mem::take(&mut self.won) {
+            for request in requests {
                 self.submit(request, &mut submitter, post);
             }
         }
@@ -213,12 +211,12 @@ impl<'a> Desk<'a> {
         if !self.untraced.is_empty() && self.feed.position() >= self.began {
             // The last run died between claiming these and queueing them.
             let unqueued = self.untraced.drain().map(|(cid, ticket)| ((ticket.from, cid), ticket));
-            for ticket in unqueued.collect::<BTreeMap<_, _>>().into_values() {
+            let requests = unqueued.collect::<BTreeMap<_, _>>().into_values().map(|ticket| {
                 let id = self.queue_id(&ticket.cid);
                 let fields = self.session.vet(&id, &ticket.message, post.now.wall);
-                self.won.push(Admitted { ticket, fields });
-            }
-            self.submit_won(post);
+                Admitted { ticket, fields }
+            });
+            self.submit_all(requests.collect(), post);
         }
     }
 

@@ -181,9 +181,10 @@ impl<'a> Worker<'a> {
     fn conclude(&mut self, answers: &[u8]) {
         let post = &mut self.post;
         post.now = Now::read();
+        let mut won: Vec<_> = self.desks.iter().map(|_| Vec::new()).collect();
         for (sequel, yes) in post.batch.conclude(answers) {
             match (sequel, yes) {
-                (Sequel::Claim { desk, request }, true) => self.desks[desk].won.push(request),
+                (Sequel::Claim { desk, request }, true) => won[desk].push(request),
                 (Sequel::Claim { desk, request }, false) => {
                     self.desks[desk].withdraw(&request.ticket);
                 }
@@ -200,7 +201,7 @@ impl<'a> Worker<'a> {
                 }
             }
         }
-        self.desks.iter_mut().for_each(|desk| desk.submit_won(post));
+        self.desks.iter_mut().zip(won).for_each(|(desk, won)| desk.submit_all(won, post));
     }
 
     fn rest(&mut self, shift: &Shift) {
