@@ -31,6 +31,7 @@ pub(super) fn count_digits(bytes: &[u8]) -> usize {
 /// The delimiter that ends the first field, and where the second starts.
 #[inline(always)]
 pub(super) fn first_delimiter(bytes: &[u8]) -> Option<(Delimiter, usize)> {
+    // The wire's own openings are spelled out: a search by table costs a short message a tenth.
     match bytes {
         [b'8', b'=', b'F', b'I', b'X', b'.', b'4', b'.', b'0'..=b'4', 1, ..] => Some((SOH, 10)),
         [b'8', b'=', b'F', b'I', b'X', b'T', b'.', b'1', b'.', b'1', 1, ..] => Some((SOH, 11)),
