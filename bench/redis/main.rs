@@ -1,6 +1,7 @@
 //! Round trips through the Redis gateway: client, Redis, fixfeed, the simulated venue and back.
 
 mod clients;
+mod echo;
 mod servers;
 
 use std::collections::HashMap;
@@ -17,8 +18,9 @@ usage: bench/redis.sh [--clients N] [--seconds N] [--rounds N] [-- FIXFEED_FLAG.
 
 Each client (default 100) has a connection of its own, and asks for another quote as soon as it has
 one. A round (default 3) starts fresh servers, warms up, then measures for some seconds (default 5).
-BENCH_FIXFEED names a program to use in place of the release build. Exits 1 if a reply is wrong or
-missing, or if the median round's p99 is not under 10 ms.";
+It does so again for the floor: an echo in place of fixfeed and the venue. BENCH_FIXFEED names a
+program to use in place of the release build. Exits 1 if a reply is wrong or missing, or if
+fixfeed's median p99 is not under 10 ms.";
 
 const TARGET: Duration = Duration::from_millis(10);
 
@@ -46,26 +48,37 @@ fn run() -> Result<bool> {
     let (clients, seconds) = (options["--clients"], options["--seconds"]);
 
     println!("{clients} clients, {seconds} s a round; times in ms");
-    println!("round    replies  a second     p50     p99   p99.9     max");
-    let mut tails = Vec::new();
+    println!("round            replies  a second     p50     p99   p99.9     max");
+    let (mut tails, mut floors) = (Vec::new(), Vec::new());
     for round in 1..=options["--rounds"] {
-        let servers = Servers::start(fixfeed, &Path::new(scratch).join(round.to_string()), flags)?;
-        let mut times =
-            clients::drive(servers.redis_port, clients, Duration::from_secs(seconds as u64))?;
-        times.sort();
-        let at = |share: f64| times[((times.len() as f64 * share).ceil() as usize).max(1) - 1];
-        print!("{round:5} {:10} {:9}", times.len(), times.len() / seconds);
-        for share in [0.5, 0.99, 0.999, 1.0] {
-            print!(" {:7.2}", at(share).as_secs_f64() * 1e3);
-        }
-        println!();
-        tails.push(at(0.99));
+        let folder = Path::new(scratch).join(round.to_string());
+        let servers = Servers::start(fixfeed, &folder, flags)?;
+        tails.push(measure(&format!("{round:5} fixfeed"), servers, clients, seconds)?);
+        let servers = Servers::redis_alone(&folder.join("echo"))?;
+        echo::start(servers.redis_port)?;
+        floors.push(measure(&format!("{round:5} echo"), servers, clients, seconds)?);
     }
+    let ratios = tails.iter().zip(&floors).map(|(tail, floor)| tail.div_duration_f64(*floor));
+    let mut ratios: Vec<_> = ratios.collect();
+    ratios.sort_by(f64::total_cmp);
     tails.sort();
-    let median = tails[tails.len() / 2];
+    let (median, ratio) = (tails[tails.len() / 2], ratios[ratios.len() / 2]);
     let verdict = if median < TARGET { "met" } else { "MISSED" };
-    println!(
-        "every reply reached its own client; median p99 {median:.2?}: under {TARGET:?} {verdict}"
-    );
+    println!("every reply reached its own client");
+    println!("median p99 {median:.2?}, {ratio:.2}x the echo's: under {TARGET:?} {verdict}");
     Ok(median < TARGET)
+}
+
+/// Prints a row of the table, and returns its p99.
+fn measure(label: &str, servers: Servers, clients: usize, seconds: usize) -> Result<Duration> {
+    let span = Duration::from_secs(seconds as u64);
+    let mut times = clients::drive(servers.redis_port, clients, span)?;
+    times.sort();
+    let at = |share: f64| times[((times.len() as f64 * share).ceil() as usize).max(1) - 1];
+    print!("{label:13} {:10} {:9}", times.len(), times.len() / seconds);
+    for share in [0.5, 0.99, 0.999, 1.0] {
+        print!(" {:7.2}", at(share).as_secs_f64() * 1e3);
+    }
+    println!();
+    Ok(at(0.99))
 }

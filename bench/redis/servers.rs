@@ -14,23 +14,27 @@ pub struct Servers {
 }
 
 impl Servers {
-    pub fn start(fixfeed: &str, folder: &Path, flags: &[String]) -> Result<Self> {
-        let listeners = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
-        let (redis_port, venue_port) =
-            (listeners[0].local_addr()?.port(), listeners[1].local_addr()?.port());
-        drop(listeners);
-        let initialised = Command::new(fixfeed).arg("init").arg(folder).output()?;
-        if !initialised.status.success() {
-            return Err(String::from_utf8_lossy(&initialised.stderr).into());
-        }
-        for file in ["session.cfg", "venue.cfg"].map(|name| folder.join(name)) {
-            fs::write(&file, fs::read_to_string(&file)?.replace("9878", &venue_port.to_string()))?;
-        }
-
+    pub fn redis_alone(folder: &Path) -> Result<Self> {
+        fs::create_dir_all(folder)?;
+        let redis_port = free_port()?;
         let mut servers = Self { redis_port, children: Vec::new() };
         let mut redis = Command::new("redis-server");
         redis.args(["--bind", "127.0.0.1", "--save", "", "--port", &redis_port.to_string()]);
         servers.launch(redis, folder, "Ready to accept")?;
+        Ok(servers)
+    }
+
+    pub fn start(fixfeed: &str, folder: &Path, flags: &[String]) -> Result<Self> {
+        let initialised = Command::new(fixfeed).arg("init").arg(folder).output()?;
+        if !initialised.status.success() {
+            return Err(String::from_utf8_lossy(&initialised.stderr).into());
+        }
+        let mut servers = Self::redis_alone(folder)?;
+        let (redis_port, venue_port) = (servers.redis_port, free_port()?);
+        for file in ["session.cfg", "venue.cfg"].map(|name| folder.join(name)) {
+            fs::write(&file, fs::read_to_string(&file)?.replace("9878", &venue_port.to_string()))?;
+        }
+
         let mut venue = Command::new(fixfeed);
         venue.args("sim --app venue --count 0 --fix.session.file venue.cfg".split(' '));
         servers.launch(venue, folder, "running")?;
@@ -70,4 +74,8 @@ impl Drop for Servers {
             let _ = child.wait();
         }
     }
+}
+
+fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
