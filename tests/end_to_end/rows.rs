@@ -13,6 +13,8 @@ fn messages_become_rows_in_every_sink(flags: &str) {
     venue.send_all((1..=5000).map(execution));
 
     assert_eq!(kdb.wait_for_ids("Execution", 5000), Vec::from_iter(1..=5000));
+    // A batch is a call for each table, so the earlier message's rows may come second.
+    kdb.wait_for_ids("Quote", 7);
     assert_eq!(json!(kdb.rows("Quote")), json!([[7, "0", 1.5], [7, "1", 1.75]]));
     assert_eq!(json!(kdb.rows("Execution")[0]), json!([1, "EURUSD", 1.25]));
     let (executions, quotes): (Vec<_>, Vec<_>) = (folder.wait_for_rows("rows.ndjson", 5002))
