@@ -24,6 +24,9 @@ use crate::store::files;
 pub const HEADROOM: usize = 16 * STATE_SIZE + (64 << 10) + END_SIZE;
 /// A multiple of every page size.
 const GRAIN: usize = 64 << 10;
+/// A busy journal takes its disk space in aligned pieces as large as the largest folio. ext4 reads
+/// a folio that spans two extents block by block, which doubles the kernel's work in a catch-up.
+const EXTENT: usize = 2 << 20;
 static ZEROS: [u8; 256 << 10] = [0; _];
 
 #[derive(Debug)]
@@ -74,7 +77,8 @@ impl Segment {
         if end <= start {
             return Ok(());
         }
-        let (fd, length) = (self.file.as_raw_fd(), end - start);
+        let taken = if is_busy { end.next_multiple_of(EXTENT).min(self.map.len()) } else { end };
+        let (fd, length) = (self.file.as_raw_fd(), taken - start);
         // SAFETY: posix_fallocate takes no pointers, and the descriptor is open.
         match unsafe { libc::posix_fallocate(fd, start as _, length as _) } {
             0 if is_busy => self.cache(start..end).and_then(|()| self.populate(start..end)),

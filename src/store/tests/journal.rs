@@ -3,6 +3,7 @@ use std::sync::atomic::Ordering;
 use super::*;
 use crate::base::wake::WaitSet;
 use crate::fix::version::ApplVersion;
+use crate::store::journal::segment::{HEADROOM, Segment};
 
 #[test]
 fn every_field_of_a_record_reads_back() {
@@ -116,6 +117,23 @@ fn a_quiet_journal_is_small_and_a_stopped_one_is_trimmed() {
     store.stop();
     assert_eq!(site.segments(), [1]);
     assert_eq!(fs::metadata(site.segment(1)).unwrap().len(), end.offset() as u64);
+}
+
+#[test]
+fn only_a_busy_segment_takes_whole_extents_and_never_past_its_limit() {
+    let dir = TempDir::new().unwrap();
+    let segment = Segment::create(dir.path(), 1, 1, 5 << 20).unwrap();
+    for (end, is_busy, length) in [
+        (64 << 10, false, 64 << 10),
+        (128 << 10, true, 2 << 20),
+        (2 << 20, true, 2 << 20),
+        (3 << 20, true, 4 << 20),
+        (5 << 20, true, (5 << 20) + HEADROOM),
+    ] {
+        segment.prepare(end, is_busy).unwrap();
+        let file = fs::metadata(format::segment_path(dir.path(), 1)).unwrap();
+        assert_eq!((segment.prepared(), file.len() as usize), (end, length));
+    }
 }
 
 #[test]
