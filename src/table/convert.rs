@@ -9,7 +9,7 @@ use super::entries::{ABSENT, Pick};
 use crate::base::clock::{NANOS_PER_DAY, UnixNanos};
 use crate::fix::message::Message;
 use crate::fix::number::{parse_float, parse_integer};
-use crate::fix::quads::{self, Form};
+use crate::fix::quads::{Form, Quads};
 use crate::fix::time::{DateTime, parse_date, parse_time_of_day, parse_timestamp};
 use crate::kdb::{self, ColumnType};
 
@@ -33,19 +33,8 @@ impl ColumnData {
 
     /// As [`Self::push_fields`], for so many rows that working on several at once pays.
     #[inline(always)]
-    pub(super) fn push_many_fields(&mut self, message: &Message, picks: &[Pick]) -> usize {
-        if let [first, .., last] = *picks
-            && first == last
-            && picks.iter().fold(true, |all, &pick| all & (pick == first))
-        {
-            let start = self.bytes.len();
-            let unfit = self.push_only_field(message, first);
-            if (self.bytes.len() - start) * picks.len() <= MAX_TEXT_PER_MESSAGE {
-                repeat_last(&mut self.bytes, start, picks.len());
-                return unfit * picks.len();
-            }
-            self.bytes.truncate(start);
-        }
+    pub(super) fn push_many_fields(&mut self, quads: &Quads, picks: &[Pick]) -> usize {
+        let message = quads.message;
         let (text, days) = self.last_date.known();
         let form = match self.kind {
             ColumnType::Int => Form::Int,
@@ -55,8 +44,21 @@ impl ColumnData {
             ColumnType::Date => Form::Known(text, date(days)),
             _ => return self.push_fields(message, picks),
         };
-        let done = quads::convert(form, message, picks, &mut self.bytes);
+        let done = quads.convert(form, picks, &mut self.bytes);
         if done == picks.len() { 0 } else { self.push_fields(message, &picks[done..]) }
+    }
+
+    /// As [`Self::push_fields`], for rows that all have the same field.
+    #[inline(always)]
+    pub(super) fn push_shared_field(&mut self, message: &Message, picks: &[Pick]) -> usize {
+        let start = self.bytes.len();
+        let unfit = self.push_only_field(message, picks[0]);
+        if (self.bytes.len() - start) * picks.len() > MAX_TEXT_PER_MESSAGE {
+            self.bytes.truncate(start);
+            return self.push_fields(message, picks);
+        }
+        repeat_last(&mut self.bytes, start, picks.len());
+        unfit * picks.len()
     }
 
     /// As [`Self::push_fields`], without the loops that one row does not need.
@@ -340,11 +342,23 @@ fn repeat<const N: usize>(out: &mut Vec<u8>, value: [u8; N], rows: usize) {
 /// Makes the value from `start` on stand `rows` times.
 #[inline]
 fn repeat_last(out: &mut Vec<u8>, start: usize, rows: usize) {
-    let end = start + (out.len() - start) * rows;
+    let width = out.len() - start;
+    let end = start + width * rows;
     match out[start..] {
         [byte] => out.resize(end, byte),
         [a, b, c, d] => repeat(out, [a, b, c, d], rows - 1),
         [a, b, c, d, e, f, g, h] => repeat(out, [a, b, c, d, e, f, g, h], rows - 1),
+        _ if width <= SHORT_TEXT => {
+            out.extend_from_slice(&[0; SHORT_TEXT]);
+            let value = u128::from_le_bytes(*out[start..].first_chunk().unwrap_or(&[0; _]));
+            let (copier, step) = COPIERS[width];
+            let copies = value.wrapping_mul(copier).to_le_bytes();
+            for at in (start..end).step_by(step) {
+                out.truncate(at);
+                out.extend_from_slice(&copies);
+            }
+            out.truncate(end);
+        }
         _ => {
             while out.len() < end {
                 out.extend_from_within(start..out.len().min(start + end - out.len()));
@@ -352,6 +366,20 @@ fn repeat_last(out: &mut Vec<u8>, start: usize, rows: usize) {
         }
     }
 }
+
+/// For each width, the factor that repeats a value within 16 bytes, and how many of them it fills.
+const COPIERS: [(u128, usize); SHORT_TEXT + 1] = {
+    let (mut copiers, mut width) = ([(0, 0); _], 1);
+    while width <= SHORT_TEXT {
+        let (factor, filled) = &mut copiers[width];
+        while *filled + width <= SHORT_TEXT {
+            *factor |= 1 << (8 * *filled);
+            *filled += width;
+        }
+        width += 1;
+    }
+    copiers
+};
 
 /// The lowest int is kdb+'s null, so it does not fit.
 #[inline]
@@ -398,10 +426,16 @@ mod tests {
         let (bytes, mut scanner) = (wrap("FIX.4.4", format!("35=B|{body}").as_bytes()), scanner());
         let message = scanner.scan(&bytes).unwrap().message;
         type Way = fn(&mut ColumnData, &Message, &[Pick]) -> usize;
-        let ways: [Way; 3] =
-            [ColumnData::push_fields, ColumnData::push_many_fields, |column, message, picks| {
+        let ways: [Way; 4] = [
+            ColumnData::push_fields,
+            |column, message, picks| column.push_many_fields(&Quads::new(message), picks),
+            |column, message, picks| {
                 picks.iter().map(|&pick| column.push_only_field(message, pick)).sum()
-            }];
+            },
+            |column, message, picks| {
+                picks.chunk_by(Pick::eq).map(|run| column.push_shared_field(message, run)).sum()
+            },
+        ];
         for (kind, _) in ColumnType::NAMES {
             let [mut quick, mut general] = [(); 2].map(|()| ColumnData::new(kind, 0));
             // One column takes them all, so the later ways also meet a date that it knows.
@@ -415,6 +449,16 @@ mod tests {
                     (unfit, &general.bytes)
                 );
             }
+        }
+    }
+
+    #[test]
+    fn a_value_of_any_width_is_repeated_exactly() {
+        for (width, rows) in (1..=40u8).flat_map(|width| (1..=20).map(move |rows| (width, rows))) {
+            let value: Vec<u8> = (0..width).map(|at| 0xff - at).collect();
+            let mut out = [b"before", &value[..]].concat();
+            repeat_last(&mut out, 6, rows);
+            assert_eq!(out, [b"before", &value.repeat(rows)[..]].concat());
         }
     }
 

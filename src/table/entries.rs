@@ -20,6 +20,8 @@ pub struct Picks {
     pub rows: usize,
     /// Slot by slot, each row's field.
     fields: Vec<Pick>,
+    /// For each slot, whether every row has the same field.
+    shared: Vec<bool>,
     /// How many tags have no place in the dictionary.
     pub strangers: u64,
     pub oddity: Option<Oddity>,
@@ -55,6 +57,7 @@ impl Entries {
     pub fn new(layout_members: usize, widest_plan: usize) -> Self {
         let picks = || Picks {
             fields: Vec::with_capacity(USUAL_FIELDS / 2 * widest_plan),
+            shared: Vec::with_capacity(widest_plan),
             ..Picks::default()
         };
         let (nodes, cells) =
@@ -83,6 +86,12 @@ impl Picks {
     #[inline(always)]
     pub fn column(&self, slot: Slot) -> &[Pick] {
         &self.fields[usize::from(slot) * self.rows..][..self.rows]
+    }
+
+    /// For a shape that makes several rows.
+    #[inline(always)]
+    pub fn is_shared(&self, slot: Slot) -> bool {
+        self.shared[usize::from(slot)]
     }
 
     /// For a shape that makes one row.
@@ -131,6 +140,11 @@ impl Tree {
                 }
                 row += 1;
             }
+        }
+        picks.shared.clear();
+        if picks.rows > 1 {
+            let columns = picks.fields.chunks_exact(picks.rows);
+            picks.shared.extend(columns.map(|column| column.iter().all(|it| *it == column[0])));
         }
     }
 }

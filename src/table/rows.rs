@@ -13,6 +13,7 @@ use super::schema::{Schema, Source};
 use crate::base::clock::UnixNanos;
 use crate::fix::dictionary::Dictionaries;
 use crate::fix::message::Message;
+use crate::fix::quads::Quads;
 use crate::fix::version::ApplVersion;
 use crate::kdb;
 
@@ -178,9 +179,15 @@ impl RowMaker {
                 2 | 3 => push_columns(columns, fields, check, |column, slot| {
                     column.push_fields(message, picks.column(slot))
                 }),
-                _ => push_columns(columns, fields, check, |column, slot| {
-                    column.push_many_fields(message, picks.column(slot))
-                }),
+                _ => {
+                    let quads = Quads::new(message);
+                    push_columns(columns, fields, check, |column, slot| {
+                        match picks.is_shared(slot) {
+                            true => column.push_shared_field(message, picks.column(slot)),
+                            false => column.push_many_fields(&quads, picks.column(slot)),
+                        }
+                    })
+                }
             }
         }
         Some(picks.oddity)

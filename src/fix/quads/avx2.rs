@@ -8,27 +8,42 @@ use crate::fix::message::Message;
 
 const POINT: i8 = (b'.' ^ b'0') as i8;
 
+/// A message in which each field ends within the bytes, and a whole word into them.
+/// Checking that once, in vectors, spares each load a check of its own.
+#[derive(Clone, Copy)]
+pub struct Words<'a>(&'a Message<'a>);
+
+impl<'a> Words<'a> {
+    #[target_feature(enable = "avx2")]
+    pub fn new(message: &'a Message) -> Option<Self> {
+        let Message { bytes, starts, ends, .. } = *message;
+        let last_word = ends.iter().fold(0, |last, end| end.wrapping_sub(8).max(last));
+        let fits = last_word <= u32::try_from(bytes.len()).ok()?.checked_sub(8)?;
+        (fits && starts.len() == ends.len()).then_some(Self(message))
+    }
+}
+
 #[target_feature(enable = "avx2")]
-pub fn convert(form: Form, message: &Message, fields: &[u32], out: &mut Vec<u8>) -> usize {
+pub fn convert(form: Form, words: Words, fields: &[u32], out: &mut Vec<u8>) -> usize {
     match form {
-        Form::Int => append(message, fields, out, |quad| {
+        Form::Int => append(words, fields, out, |quad| {
             let ints = _mm256_castsi256_si128(numbers(quad.digits, quad.digits));
             // SAFETY: any 16 bytes are valid as either type.
             quad.is_unsigned().then(|| unsafe { transmute::<__m128i, [u8; 16]>(ints) })
         }),
-        Form::Long => append(message, fields, out, |quad| {
+        Form::Long => append(words, fields, out, |quad| {
             let ints = _mm256_castsi256_si128(numbers(quad.digits, quad.digits));
             quad.is_unsigned().then(|| bytes_of(_mm256_cvtepu32_epi64(ints)))
         }),
         Form::Float => {
-            append(message, fields, out, |quad| quad.is_decimal().then(|| bytes_of(quad.floats())))
+            append(words, fields, out, |quad| quad.is_decimal().then(|| bytes_of(quad.floats())))
         }
-        Form::Byte => append(message, fields, out, |quad| {
+        Form::Byte => append(words, fields, out, |quad| {
             quad.has_length(1).then(|| quad.words.map(|word| (word >> 56) as u8))
         }),
         Form::Known(text, value) => {
             let values: [u8; 16] = std::array::from_fn(|at| value[at % 4]);
-            append(message, fields, out, |quad| quad.is(text).then_some(values))
+            append(words, fields, out, |quad| quad.is(text).then_some(values))
         }
     }
 }
@@ -37,14 +52,14 @@ pub fn convert(form: Form, message: &Message, fields: &[u32], out: &mut Vec<u8>)
 #[inline]
 #[target_feature(enable = "avx2")]
 fn append<const N: usize>(
-    message: &Message,
+    words: Words,
     fields: &[u32],
     out: &mut Vec<u8>,
     convert: impl Fn(Quad) -> Option<[u8; N]>,
 ) -> usize {
     out.reserve(fields.len() / 4 * N);
     let mut next = out.spare_capacity_mut().as_mut_ptr().cast::<[u8; N]>();
-    let done = each(message, fields, |quad| {
+    let done = each(words, fields, |quad| {
         let bytes = convert(quad)?;
         // SAFETY: this runs at most once for each four fields, and that much was reserved.
         unsafe { (_, next) = (next.write(bytes), next.add(1)) };
@@ -56,39 +71,31 @@ fn append<const N: usize>(
 }
 
 #[target_feature(enable = "avx2")]
-pub fn check(form: Form, message: &Message, fields: &[u32]) -> usize {
+pub fn check(form: Form, words: Words, fields: &[u32]) -> usize {
     match form {
-        Form::Int | Form::Long => each(message, fields, |quad| quad.is_unsigned().then_some(())),
-        Form::Float => each(message, fields, |quad| quad.is_decimal().then_some(())),
-        Form::Byte => each(message, fields, |quad| quad.has_length(1).then_some(())),
-        Form::Known(text, _) => each(message, fields, |quad| quad.is(text).then_some(())),
+        Form::Int | Form::Long => each(words, fields, |quad| quad.is_unsigned().then_some(())),
+        Form::Float => each(words, fields, |quad| quad.is_decimal().then_some(())),
+        Form::Byte => each(words, fields, |quad| quad.has_length(1).then_some(())),
+        Form::Known(text, _) => each(words, fields, |quad| quad.is(text).then_some(())),
     }
 }
 
 /// Gives how many fields came before the first four that were declined.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn each(message: &Message, fields: &[u32], mut take: impl FnMut(Quad) -> Option<()>) -> usize {
-    let Message { bytes, starts, ends, .. } = *message;
-    let (Some(ends), Some(last_word)) = (ends.get(..starts.len()), bytes.len().checked_sub(8))
-    else {
-        return 0;
-    };
+fn each(words: Words, fields: &[u32], mut take: impl FnMut(Quad) -> Option<()>) -> usize {
+    let Message { bytes, starts, ends, .. } = *words.0;
     let quads = fields.as_chunks::<4>().0;
     for (done, quad) in quads.iter().enumerate() {
         let (mut words, mut lengths) = ([0; 4], [0; 4]);
         // Four plain loads are faster than a gather on AMD, and on Intel since its microcode fix.
         for (lane, index) in quad.map(|index| index as usize).into_iter().enumerate() {
-            let Some((&start, &end)) = starts.get(index).zip(ends.get(index)) else {
-                return 4 * done;
-            };
-            let at = (end as usize).wrapping_sub(8);
-            if at > last_word {
-                return 4 * done;
+            let Some(&end) = ends.get(index) else { return 4 * done };
+            // SAFETY: `Words` vouches for the word before each end, and for a start for each.
+            unsafe {
+                words[lane] = bytes.as_ptr().add(end as usize - 8).cast::<i64>().read_unaligned();
+                lengths[lane] = end.wrapping_sub(*starts.get_unchecked(index)) as i32;
             }
-            // SAFETY: eight bytes follow `last_word`, and `at` is not past it.
-            words[lane] = unsafe { bytes.as_ptr().add(at).cast::<i64>().read_unaligned() };
-            lengths[lane] = end.wrapping_sub(start) as i32;
         }
         if take(Quad::new(words, lengths)).is_none() {
             return 4 * done;

@@ -1,6 +1,6 @@
 //! Reads short values four at a time, for the columns that a long group makes.
 //!
-//! Each function takes the fields' indices and gives how many it dealt with, from the first on. It
+//! Each method takes the fields' indices and gives how many it dealt with, from the first on. It
 //! stops at the first four that hold anything unusual, and takes none on a CPU without AVX2. The
 //! caller reads the rest one by one, which defines the result.
 #![allow(unsafe_code)]
@@ -25,31 +25,53 @@ pub enum Form {
     Known([u8; 8], [u8; 4]),
 }
 
-#[inline(always)]
-pub fn convert(form: Form, message: &Message, fields: &[u32], out: &mut Vec<u8>) -> usize {
-    read(form, message, fields, Some(out))
-}
-
-/// Only checks that the values have the form.
-#[inline(always)]
-pub fn check(form: Form, message: &Message, fields: &[u32]) -> usize {
-    read(form, message, fields, None)
-}
-
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn read(form: Form, message: &Message, fields: &[u32], out: Option<&mut Vec<u8>>) -> usize {
+/// A message, if its values can be read in this way.
+#[derive(Clone, Copy)]
+pub struct Quads<'a> {
     #[cfg(target_arch = "x86_64")]
-    if fields.len() >= 4 && is_x86_feature_detected!("avx2") {
-        // SAFETY: the feature was just detected.
-        return unsafe {
-            match out {
-                Some(out) => avx2::convert(form, message, fields, out),
-                None => avx2::check(form, message, fields),
-            }
-        };
+    words: Option<avx2::Words<'a>>,
+    pub message: &'a Message<'a>,
+}
+
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+impl<'a> Quads<'a> {
+    #[inline(always)]
+    pub fn new(message: &'a Message) -> Self {
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: the feature was just detected.
+            words: is_x86_feature_detected!("avx2")
+                .then(|| unsafe { avx2::Words::new(message) })
+                .flatten(),
+            message,
+        }
     }
-    0
+
+    #[inline(always)]
+    pub fn convert(&self, form: Form, fields: &[u32], out: &mut Vec<u8>) -> usize {
+        self.read(form, fields, Some(out))
+    }
+
+    /// Only checks that the values have the form.
+    #[inline(always)]
+    pub fn check(&self, form: Form, fields: &[u32]) -> usize {
+        self.read(form, fields, None)
+    }
+
+    #[inline(always)]
+    fn read(&self, form: Form, fields: &[u32], out: Option<&mut Vec<u8>>) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(words) = self.words.filter(|_| fields.len() >= 4) {
+            // SAFETY: there are words only where AVX2 was detected.
+            return unsafe {
+                match out {
+                    Some(out) => avx2::convert(form, words, fields, out),
+                    None => avx2::check(form, words, fields),
+                }
+            };
+        }
+        0
+    }
 }
 
 #[cfg(all(test, target_arch = "x86_64"))]
@@ -76,10 +98,27 @@ mod tests {
                 let message = scanner.scan(&wire).unwrap().message;
                 let (fields, mut out): (Vec<u32>, _) = ((3..12).collect(), Vec::new());
                 let taken = if is_x86_feature_detected!("avx2") { at / 4 * 4 } else { 0 };
-                assert_eq!(check(form, &message, &fields), taken, "{body}");
-                assert_eq!(convert(form, &message, &fields, &mut out), taken, "{body}");
+                let quads = Quads::new(&message);
+                assert_eq!(quads.check(form, &fields), taken, "{body}");
+                assert_eq!(quads.convert(form, &fields, &mut out), taken, "{body}");
                 assert_eq!(out, bytes.repeat(taken), "{body}");
             }
+        }
+    }
+
+    #[test]
+    fn nothing_outside_the_message_is_read() {
+        let (wire, mut scanner) = (wrap("FIX.4.4", b"35=B|58=1|58=2|58=3|58=4|"), scanner());
+        let message = scanner.scan(&wire).unwrap().message;
+        let taken =
+            |message: Message, last| Quads::new(&message).check(Form::Int, &[3, 4, 5, last]);
+        let all = if is_x86_feature_detected!("avx2") { 4 } else { 0 };
+        assert_eq!([6, 7].map(|last| taken(message, last)), [all; 2]);
+        assert_eq!([8, 1 << 31, u32::MAX].map(|last| taken(message, last)), [0; 3]);
+        assert_eq!(taken(Message { starts: &message.starts[..7], ..message }, 6), 0);
+        for end in [0, 7, wire.len() as u32 + 1, u32::MAX] {
+            let ends = [&message.ends[..7], &[end]].concat();
+            assert_eq!(taken(Message { ends: &ends, ..message }, 6), 0, "{end}");
         }
     }
 }

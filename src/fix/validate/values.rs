@@ -4,7 +4,7 @@ use super::Reason;
 use crate::fix::dictionary::{Format, Layout, Member, MemberId};
 use crate::fix::message::Message;
 use crate::fix::number::{self, Short};
-use crate::fix::quads::{self, Form};
+use crate::fix::quads::{Form, Quads};
 use crate::fix::shape::USUAL_FIELDS;
 use crate::fix::time::{self, LastDate};
 
@@ -82,7 +82,7 @@ impl ValueChecks {
 
     /// True only if every value is valid. An empty one is left to the whole check.
     #[inline(always)]
-    pub fn pass(&mut self, layout: &Layout, message: &Message) -> bool {
+    pub fn pass<'a>(&'a mut self, layout: &Layout, message: &Message) -> bool {
         let any_empty = message
             .starts
             .iter()
@@ -94,13 +94,17 @@ impl ValueChecks {
         let valid = |field: &Field| check_value(layout.member(field.member), value(field)).is_ok();
         let is_code = |field: &Field| matches!(*value(field), [byte] if layout.member(field.member).takes_byte(byte));
         let [last_date, last_stamps @ ..] = &mut self.last_dates;
+        let quads = Quads::new(message);
+        // Those that are left once as many as can be are checked four at a time.
+        let unchecked =
+            |form, fields: &'a [u32]| fields[quads.check(form, fields)..].iter().copied();
         !any_empty
             && self.codes.iter().all(|field| is_code(field) || valid(field))
-            && unchecked(Form::Int, message, &self.ints)
+            && unchecked(Form::Int, &self.ints)
                 .all(|at| short(at).is_some_and(Short::is_unsigned) || number::is_int(text(at)))
-            && unchecked(Form::Float, message, &self.floats)
+            && unchecked(Form::Float, &self.floats)
                 .all(|at| short(at).is_some_and(Short::is_decimal) || number::is_float(text(at)))
-            && unchecked(Form::Known(last_date.known().0, [0; 4]), message, &self.dates)
+            && unchecked(Form::Known(last_date.known().0, [0; 4]), &self.dates)
                 .all(|at| last_date.date(text(at)).is_some())
             && self
                 .timestamps
@@ -109,14 +113,4 @@ impl ValueChecks {
                 .all(|(turn, field)| last_stamps[turn % 4].timestamp(value(field)).is_some())
             && self.others.iter().all(valid)
     }
-}
-
-/// The fields that are left once as many as can be are checked four at a time.
-#[inline(always)]
-fn unchecked<'a>(
-    form: Form,
-    message: &Message,
-    fields: &'a [u32],
-) -> impl Iterator<Item = u32> + use<'a> {
-    fields[quads::check(form, message, fields)..].iter().copied()
 }
