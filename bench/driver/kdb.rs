@@ -28,7 +28,7 @@ const SMALL_CALLS: usize = 1 << 20;
 pub struct Receiver {
     stream: TcpStream,
     bytes: Vec<u8>,
-    filled: usize,
+    pub filled: usize,
     parsed: usize,
     greeted: bool,
     owed: Vec<u8>,

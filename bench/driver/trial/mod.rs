@@ -216,15 +216,21 @@ impl Trial<'_> {
     fn flood(&mut self) -> Result<()> {
         let rows = self.options.count * self.options.kind.rows;
         let held_back = self.options.messages() - self.options.count;
-        for turn in (0..self.sessions.len()).cycle() {
-            let session = &mut self.sessions[turn];
-            session.send_up_to(session.feed.length(session.feed.ends.len() - held_back))?;
-            if self.receiver.poll()? >= rows {
-                break;
+        let traffic = |trial: &Self| {
+            trial.receiver.filled + trial.sessions.iter().map(|it| it.sent).sum::<usize>()
+        };
+        loop {
+            let before = traffic(self);
+            for turn in 0..self.sessions.len() {
+                let session = &mut self.sessions[turn];
+                session.send_up_to(session.feed.length(session.feed.ends.len() - held_back))?;
+                if self.receiver.poll()? >= rows {
+                    return Ok(());
+                }
+                self.watch.check(&mut self.sessions)?;
             }
-            self.watch.check(&mut self.sessions)?;
+            nap_if(traffic(self) == before);
         }
-        Ok(())
     }
 
     /// Sends on a fixed schedule, whatever the handler does, and times each message from when it
@@ -284,6 +290,14 @@ impl Trial<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// Spinning is not free on a virtual machine: its disk may draw on the same CPU quota, and the host
+/// then stops both CPUs for part of each period.
+fn nap_if(is_idle: bool) {
+    if is_idle {
+        sleep(NAP);
     }
 }
 

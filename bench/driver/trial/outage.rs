@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Outcome, Trial};
+use super::{Outcome, Trial, nap_if};
 use crate::Result;
 use crate::link::Listener;
 use crate::options::{Outage, TRICKLE_RATE};
@@ -41,8 +41,10 @@ impl Trial<'_> {
                 });
             }
             let back = Instant::now();
+            let mut before = second.filled;
             while second.poll()? < options.count * options.kind.rows {
                 self.carry_on(due())?;
+                nap_if(std::mem::replace(&mut before, second.filled) == second.filled);
             }
             outcome.catch_up_rate = options.count as f64 / back.elapsed().as_secs_f64();
             while second.poll()? < all_rows {
