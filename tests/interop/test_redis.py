@@ -60,6 +60,10 @@ class Site:
         self.launch(*flags)
         self.wait_for_redis()
 
+    def ctl(self, *words: str) -> str:
+        command = [str(path_from("INTEROP_FIXFEED")), "ctl", "--control.socket=ctl.sock", *words]
+        return subprocess.check_output(command, cwd=self.folder, text=True, timeout=DEADLINE)
+
     def log_on(self) -> None:
         earlier: Counterparty | None = getattr(self, "venue", None)
         self.venue: Counterparty = self.stack.enter_context(Counterparty(dial(self.port)))
@@ -146,6 +150,26 @@ def test_an_identifier_is_refused_only_while_it_is_live(redis: RedisServer, site
     redis.publish("rival", ask("freed"))
     assert site.venue.expect("R")[131] == "freed"
     assert redis.statuses("rival") == ["FIX_QUEUED"]
+
+
+def test_a_retry_of_a_spent_cid_keeps_its_identifier_from_nobody(
+    redis: RedisServer, unstarted: Site
+) -> None:
+    # Enough for several turns, so that some pairs share one and some do not.
+    numbers = [str(number) for number in range(40)]
+    for number in numbers:
+        redis.client.set(f"fixfeed:claim:spent{number}", "another handler")
+        redis.add(f"spent{number}", ask(number), ttl_ms=LONG)
+        redis.add(f"invalid{number}", "35=R")
+        redis.add(f"fresh{number}", ask(number), ttl_ms=LONG)
+    unstarted.start("--control.socket=ctl.sock")
+    unstarted.log_on()
+    redis.wait_for_stream()
+    assert {tuple(redis.statuses(f"fresh{number}")) for number in numbers} == {("FIX_QUEUED",)}
+    assert [unstarted.venue.expect("R")[131] for _ in numbers] == numbers
+    stored = map(json.loads, unstarted.ctl("messages", "--json").splitlines())
+    refused = [it["id"] for it in stored if it["status"] == "FIX_SEND_ERROR"]
+    assert sorted(refused) == sorted(f"fixfeed:invalid{number}" for number in numbers)
 
 
 def test_a_late_subscriber_hears_everything_once_and_in_order(
@@ -350,10 +374,7 @@ def test_a_request_waits_for_logon_within_its_ttl_and_the_queue_s_limit(
 def test_an_operator_sees_requests_in_the_message_store_and_can_cancel_one(
     redis: RedisServer, unstarted: Site
 ) -> None:
-    def ctl(*words: str) -> str:
-        command = [str(path_from("INTEROP_FIXFEED")), "ctl", "--control.socket=ctl.sock", *words]
-        return subprocess.check_output(command, cwd=unstarted.folder, text=True, timeout=DEADLINE)
-
+    ctl = unstarted.ctl
     unstarted.start("--control.socket=ctl.sock")
     redis.publish("invalid", "35=R")
     redis.publish("c", ask("q"), ttl_ms=LONG)
@@ -531,6 +552,19 @@ def test_a_request_goes_to_the_handler_that_has_its_session_even_while_that_is_d
     redis.wait_for_stream()
     assert drain(site) + drain(other) == []
     assert redis.statuses("ours") == redis.statuses("theirs") == ["FIX_QUEUED"]
+
+
+def test_a_request_that_came_before_its_handler_is_sent_when_it_is_tried_again(
+    stack: ExitStack, tmp_path: Path, redis: RedisServer, site: Site
+) -> None:
+    redis.add("c", ask("early"), session="OTHER", ttl_ms=LONG)
+    assert "no session is named" in redis.wait_for_stored("c", 1)[0]["error"]
+    site.handler.stop()
+    redis.add("c", ask("again"), session="OTHER", ttl_ms=LONG)
+    other = Site(stack, tmp_path / "other", redis.url, venue="OTHER")
+    other.start()
+    other.log_on()
+    assert other.venue.expect("R")[131] == "again"
 
 
 def test_a_standby_leaves_requests_to_the_handler_that_is_logged_on(

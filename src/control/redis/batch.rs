@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use redis::{Cmd, Connection, ErrorKind, RedisResult, Script, ServerErrorKind};
+use redis::{Cmd, Connection, ErrorKind, RedisResult, Script, ServerErrorKind, Value};
 
 use super::DAY;
 use super::desk::Admitted;
@@ -61,25 +61,20 @@ impl Batch {
         self.call.arg(name)
     }
 
-    /// Safe to try again after any error.
-    pub fn send(&self, connection: &mut Connection) -> RedisResult<Vec<u8>> {
-        match self.call.query(connection) {
-            Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
-                SCRIPT.load(connection)?;
-                self.call.query(connection)
-            }
-            outcome => outcome,
-        }
+    /// Leaves it empty, for the next turn.
+    pub fn seal(&mut self) -> Sealed {
+        Sealed { call: self.call.get_packed_command(), sequels: std::mem::take(&mut self.sequels) }
     }
 
-    /// Empties it, and pairs each sequel with its answer.
-    pub fn conclude(&mut self, answers: &[u8]) -> Vec<(Sequel, bool)> {
-        let sequels = self.sequels.drain(..).enumerate();
-        sequels.filter_map(|(at, sequel)| Some((sequel?, answers.get(at) == Some(&b'1')))).collect()
+    pub fn claimed_cids(&self) -> impl Iterator<Item = &str> {
+        self.sequels.iter().filter_map(|sequel| match sequel {
+            Some(Sequel::Claim { request, .. }) => Some(&*request.ticket.cid),
+            _ => None,
+        })
     }
 
-    pub fn reply(&mut self, cid: &str, reply: String) {
-        let sequel = Sequel::Reply { cid: cid.to_owned(), reply: reply.clone() };
+    pub fn reply(&mut self, cid: String, reply: String) {
+        let sequel = Sequel::Reply { cid: cid.clone(), reply: reply.clone() };
         self.operation("reply", Some(sequel)).arg(cid).arg(reply);
     }
 
@@ -142,6 +137,45 @@ impl Batch {
 
     pub fn announce(&mut self, session: &str) {
         self.operation("announce", None).arg(session);
+    }
+}
+
+/// A batch on its way. It is safe to send again after any error, until a later one has been sent.
+pub struct Sealed {
+    call: Vec<u8>,
+    sequels: Vec<Option<Sequel>>,
+}
+
+impl Sealed {
+    pub fn send(&self, connection: &mut Connection) -> RedisResult<()> {
+        connection.send_packed_command(&self.call)
+    }
+
+    /// Waits for the answers to [`Self::send`].
+    pub fn answers(&self, connection: &mut Connection) -> RedisResult<Vec<u8>> {
+        match read_answers(connection) {
+            Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
+                SCRIPT.load(connection)?;
+                self.send(connection)?;
+                read_answers(connection)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Pairs each sequel with its answer.
+    pub fn conclude(self, answers: &[u8]) -> impl Iterator<Item = (Sequel, bool)> {
+        let sequels = self.sequels.into_iter().enumerate();
+        sequels.filter_map(|(at, sequel)| Some((sequel?, answers.get(at) == Some(&b'1'))))
+    }
+}
+
+fn read_answers(connection: &mut Connection) -> RedisResult<Vec<u8>> {
+    loop {
+        match connection.recv_response()? {
+            Value::Push { .. } => {}
+            reply => return Ok(redis::from_redis_value(reply.extract_error()?)?),
+        }
     }
 }
 

@@ -7,9 +7,9 @@ use std::rc::Rc;
 use super::RedisSettings;
 use super::batch::Batch;
 use super::listeners::{Listeners, Ticket};
+use super::post::Post;
 use super::request::{Arrival, Reply, Request};
-use super::unheard::Unheard;
-use crate::base::clock::{Now, UnixNanos};
+use crate::base::clock::UnixNanos;
 use crate::base::wake::Waker;
 use crate::control::messages::readable;
 use crate::fix::scan::{Scanner, Simd};
@@ -23,36 +23,18 @@ const MOST_LIVE: usize = 2_000_000;
 const QUOTA: usize = 1024;
 const EXPIRED: &str = "it could not be sent within ttl_ms";
 
-/// Where a turn's replies go.
-pub struct Post {
-    pub batch: Batch,
-    pub unheard: Unheard,
-    pub now: Now,
-}
-
-impl Post {
-    fn tell(&mut self, cid: &str, reply: &Reply) {
-        let reply = reply.json();
-        if self.unheard.holds(cid) {
-            self.batch.store(cid, &reply);
-            self.unheard.keep(cid, reply, self.now.mono);
-        } else {
-            self.batch.reply(cid, reply);
-        }
-    }
-
-    /// The last word on a request that got no reply.
-    fn end(&mut self, journal: &str, ticket: &Ticket, status: Status, error: &str) {
-        let reply = Reply::new(&ticket.cid, status).because(error);
-        self.tell(&ticket.cid, &reply.about(ticket.fields().msg_type(), &ticket.message));
-        self.batch.forget(journal, ticket);
-    }
-}
-
 /// A request that holds its identifier, and is yet to be queued.
 pub struct Admitted {
     pub ticket: Rc<Ticket>,
     fields: Vetted,
+}
+
+pub enum Unadmitted {
+    /// Its cid is live already.
+    Repeated,
+    /// A live request is in its way.
+    Blocked(String),
+    Invalid(String),
 }
 
 pub struct Desk<'a> {
@@ -63,6 +45,8 @@ pub struct Desk<'a> {
     feed: Feed,
     scanner: Scanner,
     listeners: Listeners,
+    /// When the last batch was completed.
+    was_listening: bool,
     /// The journal's end when this run began.
     began: Position,
     /// Every reply before this has been put in a batch. It always lies just after an item.
@@ -86,6 +70,7 @@ impl<'a> Desk<'a> {
             feed,
             scanner: Scanner::new(Simd::best(), &session.settings.dictionaries),
             listeners: Listeners::default(),
+            was_listening: false,
             seen: UnixNanos(0),
             untraced: HashMap::new(),
             last_id: 0,
@@ -112,15 +97,15 @@ impl<'a> Desk<'a> {
         self.is_listening() && self.feed.has_more()
     }
 
-    /// Holds the request's identifier for it. None for a cid that is live already.
+    /// Holds the request's identifier for it.
     pub fn admit(
         &mut self,
         arrival: &Arrival,
         request: &Request,
         now: UnixNanos,
-    ) -> Result<Option<Admitted>, String> {
+    ) -> Result<Admitted, Unadmitted> {
         if self.listeners.get(&arrival.cid).is_some() {
-            return Ok(None);
+            return Err(Unadmitted::Repeated);
         }
         let ticket = Ticket {
             cid: arrival.cid.clone(),
@@ -130,20 +115,23 @@ impl<'a> Desk<'a> {
             from: self.feed.position().max(self.began).0,
             identifier: OnceCell::new(),
         };
-        let fields = Ok(self.session.vet(&self.queue_id(&ticket.cid), &ticket.message, now)?);
+        let vetted = self.session.vet(&self.queue_id(&ticket.cid), &ticket.message, now);
+        let fields = Ok(vetted.map_err(Unadmitted::Invalid)?);
         let msg_type = ticket.fields().msg_type();
         if self.settings.allowed.as_ref().is_some_and(|all| all.iter().all(|it| it != msg_type)) {
-            return Err(format!("--redis.allow does not list message type {msg_type}"));
+            let error = format!("--redis.allow does not list message type {msg_type}");
+            return Err(Unadmitted::Invalid(error));
         } else if let Some(tag) = self.listeners.clash(&ticket) {
-            return Err(format!(
-                "the value of tag {tag} is live under another cid; {{id}} makes a new one"
-            ));
+            let error =
+                format!("the value of tag {tag} is live under another cid; {{id}} makes a new one");
+            return Err(Unadmitted::Blocked(error));
         } else if self.listeners.count() >= MOST_LIVE {
-            return Err(format!("{MOST_LIVE} requests are live on this session; lower listen_ms"));
+            let error = format!("{MOST_LIVE} requests are live on this session; lower listen_ms");
+            return Err(Unadmitted::Blocked(error));
         }
         let ticket = Rc::new(ticket);
         self.listeners.add(ticket.clone());
-        Ok(Some(Admitted { ticket, fields }))
+        Ok(Admitted { ticket, fields })
     }
 
     fn fill_in(&mut self, message: &str, now: UnixNanos) -> String {
@@ -220,9 +208,13 @@ impl<'a> Desk<'a> {
         }
     }
 
-    /// Has Redis note how far the replies in this batch reach.
-    pub fn note_progress(&self, batch: &mut Batch) {
-        batch.advance(&self.journal, self.told, self.seen);
+    /// Has Redis note how far the replies in this batch reach, if that may have changed.
+    pub fn note_progress(&mut self, batch: &mut Batch, is_due: bool) {
+        let is_listening = self.is_listening();
+        let was_listening = std::mem::replace(&mut self.was_listening, is_listening);
+        if is_due || ((was_listening || is_listening) && !batch.is_empty()) {
+            batch.advance(&self.journal, self.told, self.seen);
+        }
     }
 
     /// False once there is none.

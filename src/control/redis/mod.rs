@@ -11,6 +11,7 @@ mod identifier;
 mod intake;
 mod link;
 mod listeners;
+mod post;
 mod request;
 mod settings;
 mod unheard;

@@ -1,4 +1,5 @@
-//! The thread that settles requests and replies with Redis, a batch at a time.
+//! The thread that settles requests and replies with Redis, a batch at a time. It gathers the next
+//! while Redis works on the last.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::Receiver;
@@ -6,23 +7,35 @@ use std::time::{Duration, Instant};
 
 use redis::{Connection, RedisResult};
 
-use super::batch::{Batch, Sequel, live_tickets};
-use super::desk::{Desk, Post};
+use super::batch::{Batch, Sealed, Sequel, live_tickets};
+use super::desk::{Desk, Unadmitted};
 use super::link::{Link, RETRY_INTERVAL};
+use super::post::Post;
 use super::request::Arrival;
-use super::unheard::{REPEAT_INTERVAL, Unheard};
+use super::unheard::REPEAT_INTERVAL;
 use super::{DAY, RedisSettings};
 use crate::base::clock::{Now, UnixNanos};
 use crate::base::wake::Waker;
 use crate::pipeline::{Remote, SessionState, Shift};
 
 /// Requests for each turn. Small batches let Redis, the session and the counterparty work at once.
-const QUOTA: usize = 32;
+const QUOTA: usize = 12;
 /// How long a request for a session that is not logged on is left to a handler where it is.
 const STANDBY_DELAY: Duration = Duration::from_millis(250);
 /// How often Redis is told that this handler's sessions exist.
 const ANNOUNCE_INTERVAL: Duration = Duration::from_secs(5);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// One session's requests on their way to its queue.
+#[derive(Default)]
+struct Line {
+    /// Each with the time it came.
+    waiting: VecDeque<(Instant, Arrival)>,
+    /// Claims that Redis has yet to answer. One that is lost frees its cid and its identifier.
+    open_claims: usize,
+    /// Its first request's fate may hang on those.
+    is_held_up: bool,
+}
 
 pub struct Worker<'a> {
     settings: &'a RedisSettings,
@@ -32,8 +45,8 @@ pub struct Worker<'a> {
     /// One that was taken while looking for work.
     taken: Option<Arrival>,
     desks: Vec<Desk<'a>>,
-    /// For each desk, the requests that it has yet to admit, and when they came.
-    lines: Vec<VecDeque<(Instant, Arrival)>>,
+    /// One for each desk.
+    lines: Vec<Line>,
     post: Post,
     announced: Option<Instant>,
     /// Of a request with no cid.
@@ -60,8 +73,8 @@ impl<'a> Worker<'a> {
             inbox,
             taken: None,
             desks: sessions.iter().map(|it| Desk::new(it, settings, busy.clone())).collect(),
-            lines: sessions.iter().map(|_| VecDeque::new()).collect(),
-            post: Post { batch, unheard: Unheard::default(), now: Now::read() },
+            lines: sessions.iter().map(|_| Line::default()).collect(),
+            post: Post::new(batch),
             announced: None,
             warned: None,
             busy,
@@ -77,42 +90,55 @@ impl<'a> Worker<'a> {
             let Some((members, told)): Option<(Vec<String>, _)> = recalled else { return };
             desk.resume(live_tickets(&members), told);
         }
+        self.gather();
         while !shift.is_over() {
-            self.gather();
+            self.complete();
             if self.post.batch.is_empty() {
                 self.rest(shift);
+                self.gather();
                 continue;
             }
-            let batch = &self.post.batch;
-            let Some(answers) = persist(&mut self.link, shift, |it| batch.send(it)) else { return };
-            self.conclude(&answers);
+            let sealed = self.post.batch.seal();
+            let Some(answers) = self.exchange(&sealed, shift) else { return };
+            self.conclude(sealed, &answers);
         }
     }
 
+    /// None if the shift ends first.
+    fn exchange(&mut self, sealed: &Sealed, shift: &Shift) -> Option<Vec<u8>> {
+        let first_try = self.link.attempt(|connection, _| sealed.send(connection)).and_then(|()| {
+            self.gather();
+            self.link.attempt(|it, health| sealed.answers(it).inspect(|_| health.working()))
+        });
+        let again = |it: &mut Connection| sealed.send(it).and_then(|()| sealed.answers(it));
+        first_try.or_else(|| persist(&mut self.link, shift, again))
+    }
+
+    /// The part of a turn that cannot depend on the last one's answers.
     fn gather(&mut self) {
-        let now = Now::read();
-        self.post.now = now;
-        let is_due = self.announced.is_none_or(|when| now.mono >= when + ANNOUNCE_INTERVAL);
-        if is_due {
-            self.announce();
-        }
-        let were_listening: Vec<_> = self.desks.iter().map(Desk::is_listening).collect();
+        self.post.now = Now::read();
         self.desks.iter_mut().for_each(|desk| desk.follow(&mut self.post));
-        for _ in 0..QUOTA {
+        // The inbox is bounded, and the lines are not.
+        let quota = if self.lines.iter().any(|line| line.is_held_up) { 0 } else { QUOTA };
+        for _ in 0..quota {
             let Some(arrival) = self.taken.take().or_else(|| self.inbox.try_recv().ok()) else {
                 break;
             };
             self.route(arrival);
         }
         (0..self.desks.len()).for_each(|index| self.admit(index));
+    }
 
-        let Post { batch, unheard, .. } = &mut self.post;
-        unheard.offer(now.mono, |cid, reply| batch.repeat(cid, reply));
-        for (desk, was_listening) in self.desks.iter().zip(were_listening) {
-            if is_due || ((was_listening || desk.is_listening()) && !batch.is_empty()) {
-                desk.note_progress(batch);
-            }
+    /// The rest of it.
+    fn complete(&mut self) {
+        let now = self.post.now.mono;
+        let is_due = self.announced.is_none_or(|when| now >= when + ANNOUNCE_INTERVAL);
+        if is_due {
+            self.announce();
         }
+        (0..self.desks.len()).for_each(|index| self.admit(index));
+        self.post.dispatch();
+        self.desks.iter_mut().for_each(|desk| desk.note_progress(&mut self.post.batch, is_due));
     }
 
     fn announce(&mut self) {
@@ -141,7 +167,7 @@ impl<'a> Worker<'a> {
             Ok(None) => Err("`session` is needed where a handler has several".to_owned()),
         };
         match desk {
-            Ok(index) => self.lines[index].push_back((now.mono, arrival)),
+            Ok(index) => self.lines[index].waiting.push_back((now.mono, arrival)),
             Err(error) => {
                 // Its sender has no channel of its own, and may not know of the shared one.
                 let is_due = self.warned.is_none_or(|when| now.mono >= when + WARNING_INTERVAL);
@@ -159,34 +185,46 @@ impl<'a> Worker<'a> {
     }
 
     fn admit(&mut self, index: usize) {
-        let (desk, Post { batch, unheard, now }) = (&mut self.desks[index], &mut self.post);
+        let (desk, Post { batch, now, .. }) = (&mut self.desks[index], &mut self.post);
         let is_logged_on = desk.session.stats.view.get() == SessionState::Active;
         let may_go =
             |(came, _): &mut (Instant, _)| is_logged_on || now.mono >= *came + STANDBY_DELAY;
-        while let Some((_, arrival)) = self.lines[index].pop_front_if(may_go) {
+        let line = &mut self.lines[index];
+        line.is_held_up = false;
+        while let Some((came, arrival)) = line.waiting.pop_front_if(may_go) {
             let Ok(request) = &arrival.request else { continue };
             match desk.admit(&arrival, request, now.wall) {
-                Ok(Some(admitted)) => {
-                    unheard.drop_refusals(&arrival.cid);
+                Ok(admitted) => {
+                    line.open_claims += 1;
                     batch.claim(&arrival, index, &desk.journal, admitted);
                 }
-                Ok(None) => {}
-                Err(error) => batch.refuse(&arrival, None, &error),
+                Err(Unadmitted::Repeated | Unadmitted::Blocked(_)) if line.open_claims > 0 => {
+                    line.waiting.push_front((came, arrival));
+                    line.is_held_up = true;
+                    break;
+                }
+                Err(Unadmitted::Repeated) => {}
+                Err(Unadmitted::Blocked(error) | Unadmitted::Invalid(error)) => {
+                    batch.refuse(&arrival, None, &error);
+                }
             }
             batch.acknowledge(&arrival);
         }
         batch.keep_tickets(&desk.journal);
     }
 
-    fn conclude(&mut self, answers: &[u8]) {
+    fn conclude(&mut self, sealed: Sealed, answers: &[u8]) {
         let post = &mut self.post;
         post.now = Now::read();
         let mut won: Vec<_> = self.desks.iter().map(|_| Vec::new()).collect();
-        for (sequel, yes) in post.batch.conclude(answers) {
+        for (sequel, yes) in sealed.conclude(answers) {
             match (sequel, yes) {
-                (Sequel::Claim { desk, request }, true) => won[desk].push(request),
-                (Sequel::Claim { desk, request }, false) => {
-                    self.desks[desk].withdraw(&request.ticket);
+                (Sequel::Claim { desk, request }, is_won) => {
+                    self.lines[desk].open_claims -= 1;
+                    match is_won {
+                        true => won[desk].push(request),
+                        false => self.desks[desk].withdraw(&request.ticket),
+                    }
                 }
                 (Sequel::Reply { cid, reply }, false) => {
                     post.unheard.keep(&cid, reply, post.now.mono);
@@ -205,7 +243,8 @@ impl<'a> Worker<'a> {
     }
 
     fn rest(&mut self, shift: &Shift) {
-        let standbys = self.lines.iter().filter_map(|line| Some(line.front()?.0 + STANDBY_DELAY));
+        let standbys =
+            self.lines.iter().filter_map(|line| Some(line.waiting.front()?.0 + STANDBY_DELAY));
         let due = standbys.chain(self.post.unheard.next_due()).min();
         let left =
             due.map_or(ANNOUNCE_INTERVAL, |due| due.saturating_duration_since(Instant::now()));
