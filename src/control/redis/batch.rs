@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use redis::{Cmd, Connection, ErrorKind, RedisResult, Script, ServerErrorKind, Value};
+use redis::{Cmd, Connection, ErrorKind, RedisResult, Script, ServerErrorKind};
 
 use super::DAY;
 use super::desk::Admitted;
@@ -171,12 +171,7 @@ impl Sealed {
 }
 
 fn read_answers(connection: &mut Connection) -> RedisResult<Vec<u8>> {
-    loop {
-        match connection.recv_response()? {
-            Value::Push { .. } => {}
-            reply => return Ok(redis::from_redis_value(reply.extract_error()?)?),
-        }
-    }
+    Ok(redis::from_redis_value(connection.recv_response()?.extract_error()?)?)
 }
 
 /// The tickets that the members of `live:` hold, less those that were forgotten.
