@@ -17,8 +17,8 @@ export FIXFEED_ACCEPTANCE=${FIXFEED_ACCEPTANCE:-$FIXFEED_TEST_DATA/acceptance}
 export INTEROP_FIXFEED=$target/debug/fixfeed
 export INTEROP_QUICKFIX_PEER=$target/quickfix_peer
 
-need_packages stunnel4 systemd redis-server libfaketime iproute2 ethtool nftables tshark tcpreplay \
-    keepalived
+need_packages openssl stunnel4 systemd redis-server libfaketime iproute2 ethtool nftables tshark \
+    tcpreplay keepalived
 need_python_tools
 build_with_quickfix tests/interop/quickfix_peer.cpp
 if [[ ${FIXFEED_TEST_FEATURES:-} =~ s3|all-features ]]; then

@@ -25,7 +25,7 @@ impl Connection {
     /// Advances any TLS handshake, and returns whether it is complete.
     pub(super) fn handshake(&mut self) -> io::Result<bool> {
         self.stream.service(mono_now());
-        self.tls.as_mut().map_or(Ok(true), |tls| tls.handshake(&mut *self.stream))
+        self.tls.as_mut().map_or(Ok(true), |tls| tls.handshake(&mut self.stream))
     }
 
     /// Waits for the handshake's next step, or else for bytes to read.

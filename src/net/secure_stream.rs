@@ -19,7 +19,7 @@ impl SecureStream {
     }
 
     fn open(&mut self) -> io::Result<()> {
-        self.is_open = self.is_open || self.tls.handshake(&mut *self.stream)?;
+        self.is_open = self.is_open || self.tls.handshake(&mut self.stream)?;
         self.is_open.then_some(()).ok_or(ErrorKind::WouldBlock.into())
     }
 

@@ -1,10 +1,12 @@
-"""TLS in both roles, with stunnel (OpenSSL) at the other end."""
+"""TLS in both roles, with OpenSSL at the other end."""
 
 import re
 import select
 import socket
+import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 
@@ -27,6 +29,7 @@ from wire import Counterparty, dial, listen
 
 pytestmark = pytest.mark.parametrize("mode", EACH_BACKEND, ids=str)
 PROTOCOLS = ["TLSv1.2", "TLSv1.3"]
+TLS13_SUITES = ["TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256"]
 
 
 @pytest.fixture
@@ -118,7 +121,25 @@ def test_an_initiator_names_its_server_and_trusts_a_private_authority(
         serve_rows(*ends)
 
 
-def test_a_warm_hot_thread_takes_no_page_fault_for_the_records_that_rustls_allocates(
+@pytest.mark.parametrize(
+    "suite",
+    [
+        {"sslVersion": "TLSv1.2", "ciphers": "ECDHE-ECDSA-AES128-GCM-SHA256"},
+        {"sslVersion": "TLSv1.2", "ciphers": "ECDHE-ECDSA-AES256-GCM-SHA384"},
+        {"sslVersion": "TLSv1.2", "ciphers": "ECDHE-ECDSA-CHACHA20-POLY1305"},
+        *({"sslVersion": "TLSv1.3", "ciphersuites": name} for name in TLS13_SUITES),
+    ],
+    ids=lambda suite: list(suite.values())[1],
+)
+def test_each_cipher_carries_rows(
+    tmp_path: Path, authority: Authority, mode: Mode, suite: Settings
+) -> None:
+    theirs = presenting(authority.issue("a.test")) | suite
+    with dialling(tmp_path, mode, verifying(authority, "a.test"), theirs) as ends:
+        serve_rows(*ends)
+
+
+def test_a_warm_hot_thread_takes_no_page_fault(
     tmp_path: Path, authority: Authority, mode: Mode
 ) -> None:
     port, orders = free_port(), count()
@@ -276,3 +297,33 @@ def test_a_reload_changes_the_authority_that_clients_need(
         with client(tmp_path, authority, port, presenting(successor.issue("venue.test"))) as venue:
             venue.log_on()
             exchange_rows(handler, venue)
+
+
+@pytest.mark.parametrize("suite", TLS13_SUITES)
+def test_a_session_goes_on_through_padded_records_and_new_keys(
+    tmp_path: Path, authority: Authority, mode: Mode, suite: str
+) -> None:
+    ours, theirs = socket.socketpair()
+    errors = tmp_path / "s_client.err"
+    with accepting(tmp_path, mode, authority, {}) as (handler, port), errors.open("wb") as log:
+        command = f"openssl s_client -quiet -no_ign_eof -record_padding 512 -ciphersuites {suite}"
+        words = [*command.split(), "-connect", f"{LOOPBACK}:{port}"]
+        with (
+            theirs,
+            subprocess.Popen(words, stdin=theirs, stdout=theirs, stderr=log) as openssl,
+            ExitStack() as cleanup,
+            Counterparty(ours) as venue,
+        ):
+            cleanup.callback(openssl.kill)
+            venue.log_on()
+            # A line of `k` has OpenSSL replace its own key, and `K` asks for ours too.
+            for done, line in enumerate([b"k\n", b"K\n", b"K\n"]):
+                ours.sendall(line)
+                handler.wait_for(partial(has_updated, errors, done + 1), "a key update")
+                venue.ping()
+            venue.send("8", fill("last"))
+            handler.wait_for_order("last")
+
+
+def has_updated(errors: Path, times: int) -> bool:
+    return errors.read_text().count("KEYUPDATE") == times

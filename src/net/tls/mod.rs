@@ -1,9 +1,13 @@
-//! TLS by rustls: a configuration made from the session file's keys, and streams made from that.
+//! TLS: a configuration of rustls made from the session file's keys, and streams made from that.
 
+mod cipher;
 mod expiry;
 mod files;
+mod framing;
 mod pinned;
 mod policy;
+mod records;
+mod secrets;
 mod signature_checks;
 mod stream;
 mod unverified;
@@ -19,6 +23,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::ServerName;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection};
+use secrets::TrafficSecrets;
 pub(super) use stream::TlsStream;
 
 use super::settings::TlsSettings;
@@ -92,14 +97,21 @@ impl Tls {
 
     /// Begins a handshake. A client expects a certificate for `peer`, unless SSLServerName is set.
     pub(super) fn begin(&self, peer: &str) -> io::Result<Box<TlsStream>> {
+        let secrets = Arc::new(TrafficSecrets::default());
         let connection = match &self.0 {
             Role::Client { config, server_name: fixed } => {
                 let name = fixed.clone().map_or_else(|| server_name(peer), Ok)?;
-                ClientConnection::new(config.clone(), name).map(Into::into)
+                let mut config = ClientConfig::clone(config);
+                (config.key_log, config.enable_secret_extraction) = (secrets.clone(), true);
+                ClientConnection::new(config.into(), name).map(Into::into)
             }
-            Role::Server(config) => ServerConnection::new(config.clone()).map(Into::into),
+            Role::Server(config) => {
+                let mut config = ServerConfig::clone(config);
+                (config.key_log, config.enable_secret_extraction) = (secrets.clone(), true);
+                ServerConnection::new(config.into()).map(Into::into)
+            }
         };
-        Ok(Box::new(TlsStream::new(connection.map_err(io::Error::other)?)))
+        Ok(Box::new(TlsStream::new(connection.map_err(io::Error::other)?, secrets)))
     }
 }
 

@@ -1,40 +1,58 @@
-//! One TLS connection, over any non-blocking source of bytes.
-//!
-//! rustls holds at most 64 KiB that is not yet sent, and we read a record only once the last one's
-//! plaintext is taken, so memory is bounded in both directions.
+//! One TLS connection, over any non-blocking source of bytes. rustls makes the handshake, off the
+//! hot threads, and [`Records`] carries what follows in buffers of a fixed size.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::sync::Arc;
 
+use rustls::Error;
+
+use super::framing::Received;
+use super::records::Records;
+use super::secrets::TrafficSecrets;
 use crate::net::network::Stream;
 use crate::net::nonblocking::ready;
 use crate::runtime::wake::WaitSet;
 
-/// Keeps a peer that sends only records without plaintext from monopolising the thread.
-const READS_PER_CALL: usize = 256;
-
 pub struct TlsStream {
-    tls: rustls::Connection,
-    /// A receive error, deferred until the plaintext before it has been read.
+    handshake: Option<(rustls::Connection, Arc<TrafficSecrets>)>,
+    /// None until the handshake is complete.
+    pub(super) records: Option<Records>,
+    received: Received,
+    /// How much of the records' output has been sent.
+    sent: usize,
+    /// A bad record is reported once the plaintext before it has been read.
+    has_failed: bool,
+    /// Made ahead and filled in later, so that a failure allocates nothing either.
     failure: Option<io::Error>,
     pub has_received: bool,
 }
 
 impl TlsStream {
-    pub fn new(tls: rustls::Connection) -> Self {
-        Self { tls, failure: None, has_received: false }
+    pub fn new(connection: rustls::Connection, secrets: Arc<TrafficSecrets>) -> Self {
+        Self {
+            handshake: Some((connection, secrets)),
+            records: None,
+            received: Received::new(),
+            sent: 0,
+            has_failed: false,
+            failure: Some(invalid(Error::DecryptError)),
+            has_received: false,
+        }
     }
 
     /// Advances the handshake, and returns whether it is complete.
-    pub fn handshake(&mut self, stream: &mut dyn Stream) -> io::Result<bool> {
-        loop {
-            let flushed = self.flush(stream)?;
-            if !flushed || !self.tls.is_handshaking() {
-                return Ok(flushed);
+    pub fn handshake(&mut self, stream: &mut (impl Read + Write)) -> io::Result<bool> {
+        while self.handshake.is_some() {
+            if !self.flush(stream)? {
+                return Ok(false);
             }
-            match ready(self.receive(stream)) {
+            if let Some((done, secrets)) = self.handshake.take_if(|it| !it.0.is_handshaking()) {
+                self.records = Some(Records::new(secrets.keys(done).map_err(invalid)?));
+                break;
+            }
+            match ready(self.receive_handshake(stream)) {
                 Ok(None) => return Ok(false),
-                Ok(Some(0)) => return Err(io::Error::other("the peer closed the connection")),
-                Ok(Some(_)) => {}
+                Ok(Some(())) => {}
                 Err(error) => {
                     // The alert tells the peer why, if it is still there.
                     let _ = self.flush(stream);
@@ -42,75 +60,101 @@ impl TlsStream {
                 }
             }
         }
+        Ok(true)
     }
 
-    /// Waits for the event that an unfinished handshake needs.
+    /// rustls gets one record at a time, so that it sees none that follows the handshake.
+    fn receive_handshake(&mut self, wire: &mut dyn Read) -> io::Result<()> {
+        let (connection, _) = self.handshake.as_mut().ok_or(ErrorKind::NotConnected)?;
+        let Some(at) = self.received.next_record().map_err(invalid)? else {
+            if self.received.fill(wire)? == 0 {
+                return Err(io::Error::other("the peer closed the connection"));
+            }
+            self.has_received = true;
+            return Ok(());
+        };
+        let mut record = &self.received.bytes[at];
+        while !record.is_empty() && connection.read_tls(&mut record)? > 0 {}
+        connection.process_new_packets().map(drop).map_err(invalid)
+    }
+
+    /// Waits for the event that an unfinished handshake, or unsent output, needs.
     pub fn wait_on(&self, stream: &dyn Stream, waits: &mut WaitSet) {
-        if self.tls.wants_write() {
+        if self.handshake.as_ref().is_some_and(|it| it.0.wants_write())
+            || self.records.as_ref().is_some_and(|it| !it.output.is_empty())
+        {
             stream.wait_writable(waits);
         } else {
             stream.wait_readable(waits);
         }
     }
 
+    /// Gives 0 once the peer has closed. Many engines do that without close_notify, and FIX's
+    /// framing shows a cut message.
     pub fn read(&mut self, wire: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
+        let records = self.records.as_mut().ok_or(ErrorKind::NotConnected)?;
         let mut filled = 0;
-        for reads in 0.. {
-            match self.tls.reader().read(&mut buffer[filled..]) {
-                Ok(0) => return Ok(filled),
-                Ok(count) => filled += count,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                // Many engines close without close_notify, and FIX's framing shows a cut message.
-                Err(_) => return Ok(filled),
-            }
-            if filled == buffer.len() {
+        while !self.has_failed {
+            let count = (&self.received.bytes[records.data.clone()]).read(&mut buffer[filled..])?;
+            records.data.start += count;
+            filled += count;
+            if filled == buffer.len() || records.peer_has_closed {
                 return Ok(filled);
             }
-            if self.failure.is_some() || reads == READS_PER_CALL {
-                break;
-            }
-            match ready(self.receive(wire)) {
-                Ok(Some(_)) => {}
-                Ok(None) => break,
-                Err(error) => self.failure = Some(error),
+            let opened = match self.received.next_record() {
+                Ok(Some(at)) => records.open(&mut self.received.bytes, at),
+                Ok(None) if filled > 0 || self.received.fill(wire)? == 0 => return Ok(filled),
+                Ok(None) => Ok(()),
+                Err(cause) => Err(cause.into()),
+            };
+            if let Err(cause) = opened {
+                let kept = self.failure.as_mut().and_then(|it| it.get_mut()?.downcast_mut());
+                *kept.expect("it was made so") = cause;
+                self.has_failed = true;
             }
         }
         match filled {
-            0 => Err(self.failure.take().unwrap_or(ErrorKind::WouldBlock.into())),
+            0 => Err(self.failure.take().unwrap_or(ErrorKind::InvalidData.into())),
             _ => Ok(filled),
         }
     }
 
-    pub fn write(&mut self, stream: &mut dyn Stream, bytes: &[u8]) -> io::Result<usize> {
+    pub fn write(&mut self, stream: &mut dyn Write, bytes: &[u8]) -> io::Result<usize> {
         if !self.flush(stream)? {
             return Err(ErrorKind::WouldBlock.into());
         }
-        let taken = self.tls.writer().write(bytes)?;
+        let taken = self.records.as_mut().and_then(|records| records.seal(bytes));
         self.flush(stream)?;
-        Ok(taken)
+        taken.ok_or(ErrorKind::BrokenPipe.into())
     }
 
     /// Returns whether everything has been sent.
-    pub fn flush(&mut self, stream: &mut dyn Stream) -> io::Result<bool> {
-        while self.tls.wants_write() {
-            if ready(self.tls.write_tls(stream))?.is_none() {
+    pub fn flush(&mut self, stream: &mut dyn Write) -> io::Result<bool> {
+        while let Some((connection, _)) = self.handshake.as_mut().filter(|it| it.0.wants_write()) {
+            if ready(connection.write_tls(stream))?.is_none() {
                 return Ok(false);
             }
         }
+        let Some(Records { output, .. }) = &mut self.records else { return Ok(true) };
+        while self.sent < output.len() {
+            match ready(stream.write(&output[self.sent..]))? {
+                None => return Ok(false),
+                Some(count) => self.sent += count,
+            }
+        }
+        output.clear();
+        self.sent = 0;
         Ok(true)
     }
 
-    pub fn close(&mut self, stream: &mut dyn Stream) {
-        self.tls.send_close_notify();
+    pub fn close(&mut self, stream: &mut dyn Write) {
+        self.handshake.iter_mut().for_each(|it| it.0.send_close_notify());
+        self.records.iter_mut().for_each(Records::seal_last_alert);
         // This is best effort, as the peer may have closed or stopped reading.
         let _ = self.flush(stream);
     }
+}
 
-    fn receive(&mut self, wire: &mut dyn Read) -> io::Result<usize> {
-        let count = self.tls.read_tls(wire)?;
-        self.has_received |= count > 0;
-        let processed = self.tls.process_new_packets();
-        processed.map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?;
-        Ok(count)
-    }
+fn invalid(cause: impl Into<Error>) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, cause.into())
 }

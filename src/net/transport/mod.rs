@@ -7,7 +7,7 @@ use super::connection::Connection;
 use super::network::{Network, Receiver, Stream};
 use crate::runtime::wake::WaitSet;
 
-/// Carries one connection at a time. It never blocks, and without TLS it never allocates.
+/// Carries one connection at a time. It never blocks or allocates.
 ///
 /// The kernel does a ring's receiving on the thread that attached the connection, so that thread
 /// should be the one that reads.

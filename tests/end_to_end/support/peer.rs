@@ -6,7 +6,10 @@
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use rustls::{ClientConfig, ClientConnection};
 
 use super::{TIMEOUT, wait_for};
 
@@ -45,6 +48,8 @@ pub struct Peer {
     /// What it logs on with.
     pub logon: String,
     pub next_out: u64,
+    /// With this it is a TLS client, of the server `handler.test`.
+    pub tls: Option<Arc<ClientConfig>>,
     /// Everything read so far, over all connections.
     pub received: Vec<Fields>,
     sender: String,
@@ -52,6 +57,7 @@ pub struct Peer {
     /// Application messages by number, each with its SendingTime.
     sent: BTreeMap<u64, (String, String)>,
     stream: Option<TcpStream>,
+    pub tls_connection: Option<ClientConnection>,
     input: String,
 }
 
@@ -61,11 +67,13 @@ impl Peer {
             begin_string: "FIX.4.4",
             logon: "35=A|98=0|108=30".to_owned(),
             next_out: 1,
+            tls: None,
             received: Vec::new(),
             sender: sender.to_owned(),
             target: target.to_owned(),
             sent: BTreeMap::new(),
             stream: None,
+            tls_connection: None,
             input: String::new(),
         }
     }
@@ -100,6 +108,8 @@ impl Peer {
     fn attach(&mut self, stream: TcpStream) {
         stream.set_nodelay(true).and(stream.set_write_timeout(Some(TIMEOUT))).unwrap();
         self.stream = Some(stream);
+        let connect = |tls| ClientConnection::new(tls, "handler.test".try_into().unwrap()).unwrap();
+        self.tls_connection = self.tls.clone().map(connect);
     }
 
     /// Once this returns, the handler has dealt with everything sent before.
@@ -146,7 +156,14 @@ impl Peer {
 
     /// As on a real network, what is sent to a dead connection is lost in silence.
     pub fn send_raw(&mut self, bytes: impl AsRef<[u8]>) {
-        let _ = self.stream.as_mut().map(|stream| stream.write_all(bytes.as_ref()));
+        let Some(stream) = &mut self.stream else { return };
+        let _ = match &mut self.tls_connection {
+            Some(tls) => {
+                let mut stream = rustls::Stream::new(tls, stream);
+                stream.write_all(bytes.as_ref()).and_then(|()| stream.flush())
+            }
+            None => stream.write_all(bytes.as_ref()),
+        };
     }
 
     /// Reads up to the next message of this type.
@@ -203,7 +220,11 @@ impl Peer {
             }
             let (stream, mut bytes) = (self.stream.as_mut()?, [0; 4096]);
             stream.set_read_timeout(Some(patience.max(Duration::from_micros(1)))).unwrap();
-            match stream.read(&mut bytes).map_err(|error| error.kind()) {
+            let outcome = match &mut self.tls_connection {
+                Some(tls) => rustls::Stream::new(tls, stream).read(&mut bytes),
+                None => stream.read(&mut bytes),
+            };
+            match outcome.map_err(|error| error.kind()) {
                 Ok(count @ 1..) => {
                     self.input += &String::from_utf8_lossy(&bytes[..count]).replace('\x01', "|")
                 }
