@@ -162,6 +162,83 @@ fn the_warm_hot_path_makes_no_allocation(flags: &str) {
     handler.stop().unwrap();
 }
 
+/// Has the handler accept TLS, and gives a venue that trusts it.
+fn secure_venue(folder: &Folder, version: &'static rustls::SupportedProtocolVersion) -> Peer {
+    let issued = rcgen::generate_simple_self_signed(["handler.test".to_owned()]).unwrap();
+    folder.write("handler.pem", issued.cert.pem() + &issued.signing_key.serialize_pem());
+    let file = folder.path("handler.pem");
+    folder.append("session.cfg", &format!("ServerCertificateFile={}\n", file.display()));
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(issued.cert.der().clone()).unwrap();
+    #[allow(deprecated, reason = "it is the provider that the handler uses")]
+    let config = rustls::ClientConfig::builder_with_protocol_versions(&[version]);
+    let mut venue = Peer::new("VENUE", "CLIENT");
+    venue.tls = Some(config.with_root_certificates(roots).with_no_client_auth().into());
+    venue
+}
+
+on_every_layout_and_backend!(tls_makes_no_allocation_for_a_record_a_new_key_or_a_failure);
+fn tls_makes_no_allocation_for_a_record_a_new_key_or_a_failure(flags: &str) {
+    let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    for version in [&rustls::version::TLS13, &rustls::version::TLS12] {
+        let (folder, kdb) = (Folder::new(), Kdb::start());
+        let mut venue = secure_venue(&folder, version);
+        let handler = start(&folder, &kdb, flags);
+        venue.log_on(folder.port);
+        traffic(&mut venue, 1..=1);
+        wait_for_executions(&mut venue, &kdb, 1);
+        assert_ne!(take_calls(), [], "starting a thread allocates, so it is seen");
+
+        traffic(&mut venue, 2..=500);
+        let renewed = venue.tls_connection.as_mut().unwrap().refresh_traffic_keys();
+        assert_eq!(renewed.is_ok(), version == &rustls::version::TLS13);
+        venue.send_all((501..=1500).map(execution));
+        venue.settle();
+        venue.tls_connection = None;
+        venue.send_raw("not a record");
+        venue.wait_for_hang_up();
+        venue.log_on(folder.port);
+        traffic(&mut venue, 1501..=1600);
+        wait_for_executions(&mut venue, &kdb, 1600);
+        assert_eq!(take_calls(), []);
+        wait_until("the cause", || folder.read(EVENT_LOG).contains("the TLS stream failed"));
+        venue.log_out();
+        handler.stop().unwrap();
+    }
+}
+
+/// A snapshot of nearly `bytes`, with short entries.
+fn book(bytes: usize) -> String {
+    let entries = (bytes - 200) / 23;
+    let levels =
+        (0..entries).map(|level| format!("|269={}|270={}.25|271=100", level % 2, level % 9 + 1));
+    format!("35=W|262=1|55=EURUSD|268={entries}{}", String::from_iter(levels))
+}
+
+on_every_layout_and_backend!(only_a_message_above_16_kib_makes_a_buffer_grow);
+fn only_a_message_above_16_kib_makes_a_buffer_grow(flags: &str) {
+    let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let (folder, kdb) = (Folder::new(), Kdb::start());
+    add_tables(&folder);
+    let handler = start(&folder, &kdb, flags);
+    let mut venue = folder.log_on();
+    traffic(&mut venue, 1..=1);
+    wait_for_executions(&mut venue, &kdb, 1);
+    take_calls();
+
+    let long_text =
+        |id| format!("35=8|37=o|17={id}|150=F|39=2|55={}|54=1|151=0|14=1|6=1", "x".repeat(16_000));
+    let sizes = (1..=16).chain([16; 16]).zip(2..);
+    venue.send_all(sizes.flat_map(|(kib, id)| [book(kib << 10), long_text(id)]));
+    wait_for_executions(&mut venue, &kdb, 33);
+    assert_eq!(take_calls(), []);
+    venue.send_all([book(256 << 10), execution(34)]);
+    wait_for_executions(&mut venue, &kdb, 34);
+    assert_ne!(take_calls(), []);
+    venue.log_out();
+    handler.stop().unwrap();
+}
+
 #[test]
 fn a_feed_makes_no_allocation_in_gaps_that_are_filled_or_given_up() {
     let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);

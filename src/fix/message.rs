@@ -5,6 +5,13 @@ use std::ops::Range;
 use super::number::{PackedDigits, parse_unsigned};
 use super::tag::Tag;
 
+/// Memory is made ready for received messages up to this length. A longer one makes buffers grow.
+pub const PREPARED_BYTES: usize = 16 << 10;
+/// The most that such a message has, since a field takes four bytes or more.
+pub const PREPARED_FIELDS: usize = PREPARED_BYTES / 4;
+/// Likewise, of the entries that make rows, which take two fields or more.
+pub const PREPARED_ENTRIES: usize = PREPARED_FIELDS / 2;
+
 /// A message from tags 8, 9 and 35 to tag 10. The three index slices have equal length.
 #[derive(Clone, Copy, Debug)]
 pub struct Message<'a> {

@@ -4,13 +4,14 @@
 //! field belongs follows from the shape alone, so the groups are walked once for each shape and not
 //! once for each message. A hit compares every tag, so there are no false hits.
 
-use super::message::Message;
+use super::message::{Message, PREPARED_FIELDS};
 use super::tag::Tag;
 use crate::base::memory::prefaulted;
 
-/// Shapes with more fields than this share one slot, which may grow.
-pub const USUAL_FIELDS: usize = 256;
-const USUAL_GROUPS: usize = 64;
+/// Shapes with more fields than this share one slot.
+const USUAL_FIELDS: usize = 256;
+/// The slot for long shapes has this many fields for each other slot, so a small cache stays small.
+const LONG_FIELDS_PER_SLOT: usize = 64;
 
 pub struct ShapeCache<T> {
     /// A power of two of hashed slots, then one for long shapes.
@@ -29,14 +30,17 @@ pub struct Slot<T> {
 }
 
 impl<T> ShapeCache<T> {
-    pub fn new(slots: usize, value: impl Fn() -> T) -> Self {
-        let slot = |_| Slot {
+    /// `value` is told how many fields to make room for.
+    pub fn new(slots: usize, value: impl Fn(usize) -> T) -> Self {
+        let slot = |fields| Slot {
             owner: 0,
-            tags: prefaulted(USUAL_FIELDS),
-            counts: prefaulted(USUAL_GROUPS),
-            value: value(),
+            tags: prefaulted(fields),
+            counts: prefaulted(fields / 4),
+            value: value(fields),
         };
-        Self { slots: (0..=slots.next_power_of_two()).map(slot).collect(), latest: 0 }
+        let long = (slots * LONG_FIELDS_PER_SLOT).clamp(USUAL_FIELDS, PREPARED_FIELDS);
+        let sizes = std::iter::repeat_n(USUAL_FIELDS, slots.next_power_of_two()).chain([long]);
+        Self { slots: sizes.map(slot).collect(), latest: 0 }
     }
 
     /// The slot for the message's shape, and whether it holds that shape already.

@@ -14,6 +14,9 @@ use crate::table::origin::Origin;
 use crate::table::ranges::SourceRanges;
 use crate::table::schema::Schema;
 
+/// Rows of each table that a block has room for: a full block of messages, at 24 bytes a row.
+pub const BLOCK_ROWS: usize = 2048;
+
 /// Accepted messages of one session and sent ones that make rows, with their field indexes.
 pub struct MessageBlock {
     bytes: Vec<u8>,
@@ -187,7 +190,7 @@ impl Block for RowBlock {
 
 /// How many rows of each table a sealed batch has room for, at about 2 MiB in all.
 pub fn batch_rows(schema: &Schema) -> usize {
-    ((2 << 20) / Batch::bytes_per_row(schema).max(1)).clamp(1024, 8192)
+    ((2 << 20) / Batch::bytes_per_row(schema).max(1)).clamp(BLOCK_ROWS, 8192)
 }
 
 #[cfg(test)]

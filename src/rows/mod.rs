@@ -9,9 +9,9 @@ mod monitor;
 mod parser;
 
 pub use batcher::{Batcher, Trace};
-pub use blocks::{MessageBlock, RowBlock, StageTimes, batch_rows};
+pub use blocks::{BLOCK_ROWS, MessageBlock, RowBlock, StageTimes, batch_rows};
 pub use decoder::{Decoder, Sending};
 pub use journal_rows::{Delivered, JournalRows, RowSource};
 pub use link::{Boundary, ParserLink};
 pub use monitor::ParserMonitor;
-pub use parser::{BLOCK_ROWS, Parser, ParserInput};
+pub use parser::{Parser, ParserInput};

@@ -15,9 +15,6 @@ use crate::table::ranges::SourceRange;
 use crate::table::rows::{Notice, RowMaker};
 use crate::table::schema::Direction;
 
-/// Rows of each table that a block has room for: a full block of the densest messages.
-pub const BLOCK_ROWS: usize = 2048;
-
 pub struct ParserInput {
     pub source: SourceId,
     pub blocks: Receiver<MessageBlock>,

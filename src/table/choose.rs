@@ -7,7 +7,7 @@ use super::rank;
 use super::row_entries::RowEntries;
 use super::tree::{ABSENT, FieldIndex, Fields, MESSAGE, Tree};
 use crate::base::memory::prefaulted;
-use crate::fix::shape::USUAL_FIELDS;
+use crate::fix::message::PREPARED_ENTRIES;
 use crate::fix::tag::Tag;
 
 pub struct Chooser {
@@ -32,9 +32,9 @@ impl Chooser {
     pub fn new() -> Self {
         Self {
             rows: RowEntries::new(),
-            matched_children: prefaulted(USUAL_FIELDS),
-            matches: prefaulted(USUAL_FIELDS),
-            carried: prefaulted(USUAL_FIELDS),
+            matched_children: prefaulted(PREPARED_ENTRIES),
+            matches: prefaulted(PREPARED_ENTRIES),
+            carried: prefaulted(PREPARED_ENTRIES),
         }
     }
 

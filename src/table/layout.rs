@@ -4,7 +4,6 @@ use super::rank::{self, Ranked};
 use super::tree::{FieldIndex, Irregularities};
 use crate::base::memory::prefaulted;
 use crate::fix::message::Message;
-use crate::fix::shape::USUAL_FIELDS;
 
 pub struct RowLayout {
     pub rows: usize,
@@ -30,7 +29,7 @@ pub struct FieldValues {
     values: Vec<u8>,
 }
 
-/// The capacity that a layout needs for any plan, for a message of the usual size.
+/// The capacity that a layout needs for any plan.
 #[derive(Clone, Copy)]
 pub struct LayoutSize {
     pub lists: usize,
@@ -38,11 +37,11 @@ pub struct LayoutSize {
 }
 
 impl RowLayout {
-    pub fn with_capacity(LayoutSize { lists, has_keys }: LayoutSize) -> Self {
-        let keys = if has_keys { USUAL_FIELDS } else { 0 };
+    pub fn with_capacity(LayoutSize { lists, has_keys }: LayoutSize, fields: usize) -> Self {
+        let keys = if has_keys { fields } else { 0 };
         Self {
             rows: 0,
-            fields: prefaulted(USUAL_FIELDS / 2 * lists),
+            fields: prefaulted(fields / 2 * lists),
             shared: prefaulted(lists),
             keys: FieldValues::with_capacity(keys),
             ranked: prefaulted(keys / 2),

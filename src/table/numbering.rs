@@ -4,8 +4,7 @@ use super::definition::ColumnRule;
 use super::layout::RowLayout;
 use super::tree::ABSENT;
 use crate::base::memory::prefaulted;
-use crate::fix::message::Message;
-use crate::fix::shape::USUAL_FIELDS;
+use crate::fix::message::{Message, PREPARED_ENTRIES};
 
 pub struct Numbering {
     /// The rows, sorted so that those that agree are neighbours.
@@ -15,7 +14,7 @@ pub struct Numbering {
 
 impl Numbering {
     pub fn new() -> Self {
-        Self { order: prefaulted(USUAL_FIELDS), numbers: prefaulted(USUAL_FIELDS) }
+        Self { order: prefaulted(PREPARED_ENTRIES), numbers: prefaulted(PREPARED_ENTRIES) }
     }
 
     /// Returns each row's number. `per` holds indexes into `rules`.

@@ -8,8 +8,7 @@ use super::rank::{self, Ranked};
 use super::tree::{Fields, MESSAGE, Tree};
 use crate::base::memory::prefaulted;
 use crate::fix::dictionary::Section;
-use crate::fix::message::Message;
-use crate::fix::shape::USUAL_FIELDS;
+use crate::fix::message::{Message, PREPARED_ENTRIES};
 use crate::fix::tag::Tag;
 
 pub struct RowEntries {
@@ -47,9 +46,9 @@ struct Role {
 impl RowEntries {
     pub fn new() -> Self {
         Self {
-            rows: prefaulted(USUAL_FIELDS),
-            roles: prefaulted(USUAL_FIELDS),
-            latest: prefaulted(2 * USUAL_FIELDS),
+            rows: prefaulted(PREPARED_ENTRIES),
+            roles: prefaulted(PREPARED_ENTRIES),
+            latest: prefaulted(2 * PREPARED_ENTRIES),
             hasher: RandomState::new(),
         }
     }

@@ -81,7 +81,7 @@ impl RowMaker {
         let tree = Tree::new(width.unwrap_or(0));
         Self {
             sessions,
-            layouts: ShapeCache::new(SHAPES, || RowLayout::with_capacity(size)),
+            layouts: ShapeCache::new(SHAPES, |fields| RowLayout::with_capacity(size, fields)),
             builder: LayoutBuilder { walker, tree, has_tree: false, chooser: Chooser::new() },
             numbering: Numbering::new(),
             unknown_tags: 0,

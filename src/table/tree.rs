@@ -3,8 +3,7 @@
 use super::plan::{MessagePlan, Slot};
 use crate::base::memory::prefaulted;
 use crate::fix::dictionary::{Layout, Member, MemberId, Scope, ScopeId, Section};
-use crate::fix::message::Message;
-use crate::fix::shape::USUAL_FIELDS;
+use crate::fix::message::{Message, PREPARED_ENTRIES};
 use crate::fix::tag::Tag;
 use crate::fix::walk::{Seen, Visitor, Walker};
 
@@ -57,10 +56,10 @@ const ROOT: Entry =
 impl Tree {
     pub fn new(widest_plan: usize) -> Self {
         Self {
-            entries: prefaulted(USUAL_FIELDS),
-            cells: prefaulted(USUAL_FIELDS * widest_plan),
+            entries: prefaulted(PREPARED_ENTRIES),
+            cells: prefaulted(PREPARED_ENTRIES * widest_plan),
             width: 0,
-            counts: prefaulted(USUAL_FIELDS),
+            counts: prefaulted(PREPARED_ENTRIES),
             irregularities: Irregularities::default(),
         }
     }

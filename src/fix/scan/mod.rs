@@ -22,7 +22,7 @@ use special::SpecialTags;
 
 use super::SOH;
 use super::dictionary::Dictionaries;
-use super::message::Message;
+use super::message::{Message, PREPARED_BYTES};
 use super::tag::{self, Tag};
 
 /// An implementation of the scanner.
@@ -123,7 +123,6 @@ impl Index {
 
     #[cold]
     fn grow(&mut self, slots: usize) {
-        let slots = slots.next_power_of_two();
         self.tags.resize(slots, Tag(0));
         self.starts.resize(slots, 0);
         self.ends.resize(slots, 0);
@@ -145,14 +144,11 @@ pub struct Scanned<'a> {
 }
 
 impl Scanner {
-    /// The message length that the index is sized for. It grows for longer ones.
-    const USUAL_MESSAGE_BYTES: usize = 8 << 10;
-
     /// Makes a scanner for the data fields that the dictionaries define.
     pub fn new(simd: Simd, dictionaries: &Dictionaries) -> Self {
         let fast = simd.implementation().expect("the configuration refuses an unsupported scanner");
         let mut index = Index::default();
-        index.grow(Index::slots_for(Self::USUAL_MESSAGE_BYTES));
+        index.grow(Index::slots_for(PREPARED_BYTES));
         Self { fast, special: SpecialTags::new(dictionaries), index }
     }
 
@@ -163,7 +159,7 @@ impl Scanner {
             return Err(Garbled::Trailer);
         }
         if !self.index.has_room_for(bytes) {
-            self.index.grow(Index::slots_for(bytes.len()));
+            self.index.grow(Index::slots_for(bytes.len()).next_power_of_two());
         }
         let regular = (self.fast)(bytes, &self.special, &mut self.index);
         let (count, sum) = match regular {

@@ -5,7 +5,6 @@ use crate::base::memory::prefaulted;
 use crate::fix::dictionary::{Format, Layout, Member, MemberId};
 use crate::fix::message::Message;
 use crate::fix::number::{self, PackedDigits};
-use crate::fix::shape::USUAL_FIELDS;
 use crate::fix::simd_values::{Form, ValueReader};
 use crate::fix::time::{self, LastDate};
 
@@ -70,9 +69,9 @@ pub struct ValueChecks {
 }
 
 impl ValueChecks {
-    pub fn new() -> Self {
-        let [codes, timestamps, others] = std::array::from_fn(|_| prefaulted(USUAL_FIELDS));
-        let [ints, floats, dates] = std::array::from_fn(|_| prefaulted(USUAL_FIELDS));
+    pub fn new(fields: usize) -> Self {
+        let [codes, timestamps, others] = std::array::from_fn(|_| prefaulted(fields));
+        let [ints, floats, dates] = std::array::from_fn(|_| prefaulted(fields));
         Self { codes, ints, floats, dates, timestamps, others, last_dates: Default::default() }
     }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::base::memory::prefaulted;
-use crate::fix::message::Message;
+use crate::fix::message::{Message, PREPARED_BYTES};
 use crate::fix::msg_type;
 use crate::fix::shape::ShapeCache;
 use crate::fix::tag::{self, Tag};
@@ -96,7 +96,7 @@ pub struct Fingerprinter {
 
 impl Default for Fingerprinter {
     fn default() -> Self {
-        Self { plans: ShapeCache::new(SHAPES, Plan::new), joined: prefaulted(4096) }
+        Self { plans: ShapeCache::new(SHAPES, |_| Plan::new()), joined: prefaulted(PREPARED_BYTES) }
     }
 }
 
