@@ -65,8 +65,9 @@ impl Preparer {
         self.shared.window.store(self.min_window, Ordering::Relaxed);
     }
 
-    pub fn is_requested(&self) -> bool {
-        self.shared.requested.load(Ordering::Acquire)
+    /// Whether the writer has asked for a step, or the last one left more to do.
+    pub fn is_due(&self) -> bool {
+        self.filling || self.shared.requested.load(Ordering::Acquire)
     }
 
     /// Takes one step. Returns whether to call again at once.

@@ -132,15 +132,13 @@ struct PrepareWorker {
 impl Agent for PrepareWorker {
     fn poll(&mut self, now: Now) -> usize {
         apply_changes(&self.changes, &mut self.journals, |journal, it| it.finish(&journal));
-        if now.mono < self.next_round && !self.journals.iter().any(|(_, it)| it.is_requested()) {
-            return 0;
+        let is_round = now.mono >= self.next_round;
+        if is_round {
+            self.next_round = now.mono + TICK;
         }
-        let mut has_more = false;
-        for (journal, preparer) in &mut self.journals {
-            has_more |= preparer.poll(journal, mono_now());
-        }
-        self.next_round = if has_more { now.mono } else { now.mono + TICK };
-        1
+        // Serving every journal at any one's request would copy them all in small pieces.
+        let due = self.journals.iter_mut().filter(|(_, it)| is_round || it.is_due());
+        due.map(|(journal, preparer)| preparer.poll(journal, mono_now())).count()
     }
 
     fn wait_on(&self, waits: &mut WaitSet) {

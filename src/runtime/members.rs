@@ -7,6 +7,9 @@ use super::mailbox::{self, Address, Call, Mailbox, Reply};
 use super::wake::{WaitSet, Waker};
 use crate::base::clock::Now;
 
+/// After this much work in one poll, an agent's output is taken before its peers add theirs.
+const BULK_WORK: usize = 64;
+
 /// Carries a stopped agent back to the thread that removed it.
 type Stopped = Option<Box<dyn Agent>>;
 
@@ -112,8 +115,21 @@ impl Members {
     /// Polls every agent, and then tries to stop those that are being removed.
     #[inline]
     pub fn poll(&mut self, now: Now) -> usize {
-        let work: usize = self.members.iter_mut().map(|member| member.agent.poll(now)).sum();
+        let mut work = 0;
+        for index in 0..self.members.len() {
+            let done = self.members[index].agent.poll(now);
+            work += done + if done >= BULK_WORK { self.poll_fed_by(index, now) } else { 0 };
+        }
         work + if self.has_removals { self.stop(false) } else { 0 }
+    }
+
+    /// Polls the agents of higher rank out of turn, while their input is still in the cache.
+    fn poll_fed_by(&mut self, index: usize, now: Now) -> usize {
+        let rank = self.members[index].rank;
+        let fed = self.members.partition_point(|member| member.rank <= rank);
+        let are_next = fed == index + 1;
+        let early = if are_next { &mut [] } else { &mut self.members[fed..] };
+        early.iter_mut().map(|member| member.agent.poll(now)).sum()
     }
 
     /// Tries to stop all agents, or those that are being removed. Returns how many stopped.
@@ -140,5 +156,35 @@ impl Members {
     pub fn agents(&mut self) -> impl ExactSizeIterator<Item = &mut Box<dyn Agent>> {
         self.apply_changes();
         self.members.iter_mut().map(|member| &mut member.agent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    struct Named(char, usize, mpsc::Sender<char>);
+
+    impl Agent for Named {
+        fn poll(&mut self, _: Now) -> usize {
+            self.2.send(self.0).map_or(0, |()| self.1)
+        }
+    }
+
+    #[test]
+    fn later_stages_follow_each_busy_source_and_end_the_cycle() {
+        let (mut members, thread) = Members::new(&Waker::new().unwrap());
+        let (sender, polls) = mpsc::channel();
+        let busy = BULK_WORK;
+        for (name, rank, work) in
+            [('P', 1, busy), ('Q', 2, 1), ('a', 0, busy), ('b', 0, 1), ('c', 0, busy)]
+        {
+            thread.add_ranked(rank, Box::new(Named(name, work, sender.clone())));
+        }
+        members.apply_changes();
+        assert_eq!(members.poll(Now::read()), 4 * busy + 3);
+        assert_eq!(String::from_iter(polls.try_iter()), "aPQbcPQ");
     }
 }
