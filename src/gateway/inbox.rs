@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use super::request::Arrival;
 
 /// Beyond this many, entries wait in the stream.
-const MAX_STREAM_ENTRIES: usize = 4096;
+pub const MAX_STREAM_ENTRIES: usize = 4096;
 /// The limit on waiting published requests. As much again is allowed for refused requests' cids.
 pub const MAX_PUBLISHED_BYTES: usize = 128 << 20;
 

@@ -1,6 +1,6 @@
 //! The two threads that wait for requests: one on the channel, one on the stream.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -8,7 +8,7 @@ use redis::streams::StreamReadOptions;
 use redis::{Commands, Connection, RedisResult};
 
 use super::connection::{Health, RETRY_INTERVAL, RedisConnection};
-use super::inbox::{self, Inbox, InboxSender, MAX_PUBLISHED_BYTES};
+use super::inbox::{self, Inbox, InboxSender, MAX_PUBLISHED_BYTES, MAX_STREAM_ENTRIES};
 use super::request::Arrival;
 use super::{DAY, RedisSettings};
 use crate::base::clock::UnixNanos;
@@ -34,6 +34,28 @@ struct Reader {
     stopped: Flag,
     inbox: InboxSender,
     worker: Waker,
+    taken: Taken,
+}
+
+/// The ids of the latest entries that were passed on. Redis lists those that are not yet answered
+/// as pending, and one that is passed on twice could be refused twice.
+#[derive(Clone, Default)]
+struct Taken {
+    ids: HashSet<String>,
+    oldest_first: VecDeque<String>,
+}
+
+impl Taken {
+    /// Returns whether the id is new.
+    fn insert(&mut self, id: &str) -> bool {
+        let is_new = self.ids.insert(id.to_owned());
+        self.oldest_first.extend(is_new.then(|| id.to_owned()));
+        // This is more than the inbox and the worker's batches hold.
+        if self.ids.len() > 2 * MAX_STREAM_ENTRIES {
+            self.oldest_first.pop_front().map(|oldest| self.ids.remove(&oldest));
+        }
+        is_new
+    }
 }
 
 /// A stream entry's id and fields. The client library's own type refuses a name that is not UTF-8,
@@ -41,24 +63,25 @@ struct Reader {
 type Entry = (String, HashMap<Vec<u8>, Vec<u8>>);
 type Streams = Vec<(String, Vec<Entry>)>;
 
-type Task = fn(&Reader, &mut Connection, &mut Health) -> RedisResult<()>;
+type Task = fn(&mut Reader, &mut Connection, &mut Health) -> RedisResult<()>;
 
 /// Starts both threads. They end once the flag is raised, and hold nothing that needs saving.
 pub fn start(settings: &RedisSettings, name: &str, worker: Waker) -> io::Result<(Flag, Inbox)> {
     let stopped = Flag::default();
     let (inbox, arrivals) = inbox::open(MAX_PUBLISHED_BYTES);
     let prefix = settings.prefix.clone();
-    let reader = Reader { prefix, name: name.to_owned(), stopped: stopped.clone(), inbox, worker };
+    let (name, taken) = (name.to_owned(), Taken::default());
+    let reader = Reader { prefix, name, stopped: stopped.clone(), inbox, worker, taken };
     reader.clone().spawn(settings, "channel", Reader::read_channel)?;
     reader.spawn(settings, "stream", Reader::read_stream)?;
     Ok((stopped, arrivals))
 }
 
 impl Reader {
-    fn spawn(self, settings: &RedisSettings, source: &str, task: Task) -> io::Result<()> {
+    fn spawn(mut self, settings: &RedisSettings, source: &str, task: Task) -> io::Result<()> {
         let mut redis = RedisConnection::new(settings, &format!("the request {source}"));
         let run = move || {
-            while redis.attempt(|connection, health| task(&self, connection, health)).is_none()
+            while redis.attempt(|connection, health| task(&mut self, connection, health)).is_none()
                 && !self.stopped.is_raised()
             {
                 thread::sleep(RETRY_INTERVAL);
@@ -67,7 +90,11 @@ impl Reader {
         crate::runtime::spawn(&format!("redis-{source}"), run).map(drop)
     }
 
-    fn read_channel(&self, connection: &mut Connection, health: &mut Health) -> RedisResult<()> {
+    fn read_channel(
+        &mut self,
+        connection: &mut Connection,
+        health: &mut Health,
+    ) -> RedisResult<()> {
         let mut channel = connection.as_pubsub();
         channel.subscribe(format!("{}request", self.prefix))?;
         health.working();
@@ -94,7 +121,7 @@ impl Reader {
 
     /// Each handler has a group of its own, because a shared one would hand a request to a
     /// handler that lacks its session.
-    fn read_stream(&self, connection: &mut Connection, health: &mut Health) -> RedisResult<()> {
+    fn read_stream(&mut self, connection: &mut Connection, health: &mut Health) -> RedisResult<()> {
         let stream = format!("{}requests", self.prefix);
         match connection.xgroup_create_mkstream(&stream, &self.name, 0) {
             Err(error) if error.code() == Some("BUSYGROUP") => {}
@@ -106,8 +133,6 @@ impl Reader {
         let mut after = "0".to_owned();
         // A stopped gateway's last read may yet take an entry under this name, as at a switch-over.
         let mut read_again_at = Some(Instant::now() + 3 * BLOCK);
-        // That second reading also finds this gateway's own entries that are not yet answered.
-        let mut taken = HashSet::new();
         let mut trims = Throttle::new(TRIM_INTERVAL);
         while !self.stopped.is_raised() {
             let (read, (seconds, micros)): (Streams, (i64, i64)) = redis::pipe()
@@ -117,16 +142,13 @@ impl Reader {
             health.working();
             let server_millis = seconds.saturating_mul(1000).saturating_add(micros / 1000);
             let mut entries: Vec<_> = read.into_iter().flat_map(|(_, entries)| entries).collect();
-            if after != ">" {
+            let are_pending = after != ">";
+            if are_pending {
                 after = entries.last().map_or(">", |(id, _)| id).to_owned();
             } else if read_again_at.take_if(|due| Instant::now() >= *due).is_some() {
                 after = "0".to_owned();
             }
-            if read_again_at.is_some() || after != ">" {
-                entries.retain(|(id, _)| taken.insert(id.clone()));
-            } else {
-                taken = HashSet::new();
-            }
+            entries.retain(|(id, _)| self.taken.insert(id) || !are_pending);
             let oldest = server_millis.saturating_sub(DAY.as_millis() as i64).max(0);
             for entry in entries {
                 self.take_entry(entry, server_millis);

@@ -315,6 +315,28 @@ def test_a_stream_entry_that_was_deleted_before_it_was_settled_holds_up_no_other
     redis.wait_for_stream()
 
 
+def test_a_stream_entry_is_refused_once_though_the_reader_connects_again_meanwhile(
+    redis: RedisServer, site: Site
+) -> None:
+    client = redis.client
+    [group] = client.xinfo_groups("fixfeed:requests")
+
+    def readers() -> set[str]:
+        return {it["id"] for it in client.client_list() if "b" in it["flags"]}
+
+    # Without scripts the gateway can settle nothing.
+    client.acl_setuser("default", enabled=True, commands=["-evalsha"])
+    redis.add("bad", "not FIX", ttl_ms=LONG)
+    redis.wait_for(lambda: client.xpending("fixfeed:requests", group["name"])["pending"], "a read")
+    [reader] = redis.wait_for(readers, "the next read")
+    client.client_kill_filter(_id=reader)
+    redis.wait_for(lambda: readers() - {reader}, "a new connection")
+    client.acl_setuser("default", enabled=True, commands=["+evalsha"])
+    redis.add("next", ask("next"), ttl_ms=LONG)
+    assert site.venue.expect("R")[131] == "next"
+    assert len(redis.statuses("bad")) == 1
+
+
 def test_an_unheard_refusal_is_not_repeated_once_its_cid_is_sent(
     redis: RedisServer, site: Site
 ) -> None:
