@@ -23,6 +23,7 @@ pub enum PendingOperation {
     Reply { cid: String, reply: String },
     Refusal { cid: String, reply: String },
     Repeat { cid: String },
+    Acknowledgement { entry: String },
 }
 
 pub struct Batch {
@@ -124,7 +125,8 @@ impl Batch {
 
     pub fn acknowledge(&mut self, arrival: &Arrival) {
         if let Some(entry) = &arrival.entry {
-            self.operation("acknowledge", None).arg(entry);
+            let operation = PendingOperation::Acknowledgement { entry: entry.clone() };
+            self.operation("acknowledge", Some(operation)).arg(entry);
         }
     }
 

@@ -3,14 +3,15 @@
 //! A stream's entries wait in Redis while the worker is behind. Published requests cannot: Redis
 //! closes a subscriber that falls behind, and discards all that it held for it. So they wait here.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::{Arc, Mutex};
 
 use super::request::Arrival;
+use crate::base::mutex::lock;
 
 /// Beyond this many, entries wait in the stream.
-pub const MAX_STREAM_ENTRIES: usize = 4096;
+const MAX_STREAM_ENTRIES: usize = 4096;
 /// The limit on waiting published requests. As much again is allowed for refused requests' cids.
 pub const MAX_PUBLISHED_BYTES: usize = 128 << 20;
 
@@ -20,6 +21,7 @@ pub struct Inbox {
     entries: Receiver<Arrival>,
     published: Receiver<Arrival>,
     published_bytes: Arc<AtomicUsize>,
+    acknowledged: Arc<Mutex<Vec<String>>>,
     /// Alternates between the sources, so that a burst on one cannot expire the other's requests.
     prefers_stream: bool,
 }
@@ -29,6 +31,7 @@ pub struct InboxSender {
     entries: SyncSender<Arrival>,
     published: Sender<Arrival>,
     published_bytes: Arc<AtomicUsize>,
+    acknowledged: Arc<Mutex<Vec<String>>>,
     limit: usize,
 }
 
@@ -41,9 +44,11 @@ pub fn open(limit: usize) -> (InboxSender, Inbox) {
         entries: entries_in,
         published: published_in,
         published_bytes: published_bytes.clone(),
+        acknowledged: Arc::default(),
         limit,
     };
-    (sender, Inbox { entries, published, published_bytes, prefers_stream: false })
+    let acknowledged = sender.acknowledged.clone();
+    (sender, Inbox { entries, published, published_bytes, acknowledged, prefers_stream: false })
 }
 
 // A send fails only once the worker has gone, when the gateway stops.
@@ -51,6 +56,11 @@ impl InboxSender {
     /// Waits for room.
     pub fn add_entry(&self, arrival: Arrival) {
         let _ = self.entries.send(arrival);
+    }
+
+    /// The ids of the entries that Redis has taken an acknowledgement for, since the last call.
+    pub fn take_acknowledged(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.acknowledged))
     }
 
     /// Never blocks. Past the limit the request is refused, and past twice that dropped (false).
@@ -69,6 +79,10 @@ impl InboxSender {
 }
 
 impl Inbox {
+    pub fn note_acknowledged(&self, entry: String) {
+        lock(&self.acknowledged).push(entry);
+    }
+
     pub fn take(&mut self) -> Option<Arrival> {
         self.prefers_stream = !self.prefers_stream;
         let entry = || self.entries.try_recv().ok();

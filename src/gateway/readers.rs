@@ -1,6 +1,6 @@
 //! The two threads that wait for requests: one on the channel, one on the stream.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -8,7 +8,7 @@ use redis::streams::StreamReadOptions;
 use redis::{Commands, Connection, RedisResult};
 
 use super::connection::{Health, RETRY_INTERVAL, RedisConnection};
-use super::inbox::{self, Inbox, InboxSender, MAX_PUBLISHED_BYTES, MAX_STREAM_ENTRIES};
+use super::inbox::{self, Inbox, InboxSender, MAX_PUBLISHED_BYTES};
 use super::request::Arrival;
 use super::{DAY, RedisSettings};
 use crate::base::clock::UnixNanos;
@@ -34,28 +34,9 @@ struct Reader {
     stopped: Flag,
     inbox: InboxSender,
     worker: Waker,
-    taken: Taken,
-}
-
-/// The ids of the latest entries that were passed on. Redis lists those that are not yet answered
-/// as pending, and one that is passed on twice could be refused twice.
-#[derive(Clone, Default)]
-struct Taken {
-    ids: HashSet<String>,
-    oldest_first: VecDeque<String>,
-}
-
-impl Taken {
-    /// Returns whether the id is new.
-    fn insert(&mut self, id: &str) -> bool {
-        let is_new = self.ids.insert(id.to_owned());
-        self.oldest_first.extend(is_new.then(|| id.to_owned()));
-        // This is more than the inbox and the worker's batches hold.
-        if self.ids.len() > 2 * MAX_STREAM_ENTRIES {
-            self.oldest_first.pop_front().map(|oldest| self.ids.remove(&oldest));
-        }
-        is_new
-    }
+    /// The entries that were passed on and are not yet acknowledged. Redis lists them as pending,
+    /// and one that is passed on twice could be refused twice.
+    taken: HashSet<String>,
 }
 
 /// A stream entry's id and fields. The client library's own type refuses a name that is not UTF-8,
@@ -70,7 +51,7 @@ pub fn start(settings: &RedisSettings, name: &str, worker: Waker) -> io::Result<
     let stopped = Flag::default();
     let (inbox, arrivals) = inbox::open(MAX_PUBLISHED_BYTES);
     let prefix = settings.prefix.clone();
-    let (name, taken) = (name.to_owned(), Taken::default());
+    let (name, taken) = (name.to_owned(), HashSet::new());
     let reader = Reader { prefix, name, stopped: stopped.clone(), inbox, worker, taken };
     reader.clone().spawn(settings, "channel", Reader::read_channel)?;
     reader.spawn(settings, "stream", Reader::read_stream)?;
@@ -135,6 +116,8 @@ impl Reader {
         let mut read_again_at = Some(Instant::now() + 3 * BLOCK);
         let mut trims = Throttle::new(TRIM_INTERVAL);
         while !self.stopped.is_raised() {
+            // This precedes the read, whose answer may list an entry that is acknowledged meanwhile.
+            self.inbox.take_acknowledged().iter().for_each(|id| _ = self.taken.remove(id));
             let (read, (seconds, micros)): (Streams, (i64, i64)) = redis::pipe()
                 .xread_options(&[&stream], &[&after], &options)
                 .cmd("TIME")
@@ -142,13 +125,12 @@ impl Reader {
             health.working();
             let server_millis = seconds.saturating_mul(1000).saturating_add(micros / 1000);
             let mut entries: Vec<_> = read.into_iter().flat_map(|(_, entries)| entries).collect();
-            let are_pending = after != ">";
-            if are_pending {
+            if after != ">" {
                 after = entries.last().map_or(">", |(id, _)| id).to_owned();
             } else if read_again_at.take_if(|due| Instant::now() >= *due).is_some() {
                 after = "0".to_owned();
             }
-            entries.retain(|(id, _)| self.taken.insert(id) || !are_pending);
+            entries.retain(|(id, _)| self.taken.insert(id.clone()));
             let oldest = server_millis.saturating_sub(DAY.as_millis() as i64).max(0);
             for entry in entries {
                 self.take_entry(entry, server_millis);

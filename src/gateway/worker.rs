@@ -323,6 +323,9 @@ impl Worker {
         let mut won: Vec<_> = self.requests.iter().map(|_| Vec::new()).collect();
         for (operation, yes) in sealed.conclude(answers) {
             match (operation, yes) {
+                (PendingOperation::Acknowledgement { entry }, _) => {
+                    self.inbox.note_acknowledged(entry);
+                }
                 (PendingOperation::Claim { session, request }, is_won) => {
                     self.pending[session].open_claims -= 1;
                     match is_won {

@@ -26,10 +26,13 @@ impl Received {
         Self { bytes: vec![1; 2 * (HEADER_BYTES + MAX_BODY)].into(), unread: 0..0 }
     }
 
+    pub fn unread(&self) -> &[u8] {
+        &self.bytes[self.unread.clone()]
+    }
+
     /// Takes the next record if it is whole, and says where it lies until the next `fill`.
     pub fn next_record(&mut self) -> Result<Option<Range<usize>>, InvalidMessage> {
-        let Some(&[kind, major, _, high, low]) = self.bytes[self.unread.clone()].first_chunk()
-        else {
+        let Some(&[kind, major, _, high, low]) = self.unread().first_chunk() else {
             return Ok(None);
         };
         let length = usize::from(u16::from_be_bytes([high, low]));

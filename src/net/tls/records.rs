@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustls::{AlertDescription, ContentType, Error, HandshakeType, InvalidMessage, PeerMisbehaved};
 
 use super::cipher::OVERHEAD;
-use super::framing::{HEADER_BYTES, MAX_PLAINTEXT};
+use super::framing::{HEADER_BYTES, MAX_PLAINTEXT, Received};
 use super::secrets::Keys;
 use crate::base::memory::prefaulted;
 
@@ -73,9 +73,10 @@ impl Records {
         Some(taken.len())
     }
 
-    fn seal_reply(&mut self) {
+    /// Seals any reply that is owed, into an empty output.
+    pub fn seal_reply(&mut self) {
         let sending = &mut self.keys.sending;
-        match std::mem::take(&mut self.owes_reply) {
+        match std::mem::take(&mut self.owes_reply) && self.last_alert.is_some() {
             false => {}
             true if sending.is_tls13() => {
                 sending.seal(ContentType::Handshake, &KEY_UPDATE, &mut self.output);
@@ -94,16 +95,24 @@ impl Records {
         }
     }
 
-    /// Opens the record at `at`. After an error, no other may be opened.
-    pub fn open(&mut self, bytes: &mut [u8], at: Range<usize>) -> Result<(), Error> {
-        self.interpret(bytes, at).map_err(|(error, alert)| {
+    /// Opens the next record, and returns false if none is whole. An error is final.
+    pub fn open_next(&mut self, received: &mut Received) -> Result<bool, Error> {
+        let opened = match received.next_record() {
+            Ok(None) => return Ok(false),
+            Ok(Some(at)) => self.open(&mut received.bytes, at),
+            Err(cause @ InvalidMessage::MessageTooLarge) => {
+                Err((cause.into(), AlertDescription::RecordOverflow))
+            }
+            Err(cause) => Err(unexpected(cause)),
+        };
+        opened.map(|()| true).map_err(|(error, alert)| {
             let is_from_peer = matches!(error, Error::AlertReceived(_));
             self.last_alert = self.last_alert.and((!is_from_peer).then_some([FATAL, alert.into()]));
             error
         })
     }
 
-    fn interpret(&mut self, bytes: &mut [u8], at: Range<usize>) -> Result<(), Fault> {
+    fn open(&mut self, bytes: &mut [u8], at: Range<usize>) -> Result<(), Fault> {
         let start = at.start + HEADER_BYTES;
         let (kind, length) = self.keys.receiving.open(&mut bytes[at]).map_err(|error| {
             let alert = match error {

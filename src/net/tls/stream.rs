@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustls::Error;
 
-use super::framing::Received;
+use super::framing::{HEADER_BYTES, Received};
 use super::records::Records;
 use super::secrets::TrafficSecrets;
 use crate::net::network::Stream;
@@ -66,16 +66,22 @@ impl TlsStream {
     /// rustls gets one record at a time, so that it sees none that follows the handshake.
     fn receive_handshake(&mut self, wire: &mut dyn Read) -> io::Result<()> {
         let (connection, _) = self.handshake.as_mut().ok_or(ErrorKind::NotConnected)?;
-        let Some(at) = self.received.next_record().map_err(invalid)? else {
-            if self.received.fill(wire)? == 0 {
-                return Err(io::Error::other("the peer closed the connection"));
-            }
-            self.has_received = true;
-            return Ok(());
+        let mut feed = |mut bytes: &[u8]| {
+            while !bytes.is_empty() && connection.read_tls(&mut bytes)? > 0 {}
+            connection.process_new_packets().map(drop).map_err(invalid)
         };
-        let mut record = &self.received.bytes[at];
-        while !record.is_empty() && connection.read_tls(&mut record)? > 0 {}
-        connection.process_new_packets().map(drop).map_err(invalid)
+        match self.received.next_record() {
+            Ok(Some(at)) => feed(&self.received.bytes[at]),
+            // Seeing the bad header makes rustls send its alert.
+            Err(cause) => feed(&self.received.unread()[..HEADER_BYTES]).and(Err(invalid(cause))),
+            Ok(None) if self.received.fill(wire)? == 0 => {
+                Err(io::Error::other("the peer closed the connection"))
+            }
+            Ok(None) => {
+                self.has_received = true;
+                Ok(())
+            }
+        }
     }
 
     /// Waits for the event that an unfinished handshake, or unsent output, needs.
@@ -101,16 +107,14 @@ impl TlsStream {
             if filled == buffer.len() || records.peer_has_closed {
                 return Ok(filled);
             }
-            let opened = match self.received.next_record() {
-                Ok(Some(at)) => records.open(&mut self.received.bytes, at),
-                Ok(None) if filled > 0 || self.received.fill(wire)? == 0 => return Ok(filled),
-                Ok(None) => Ok(()),
-                Err(cause) => Err(cause.into()),
-            };
-            if let Err(cause) = opened {
-                let kept = self.failure.as_mut().and_then(|it| it.get_mut()?.downcast_mut());
-                *kept.expect("it was made so") = cause;
-                self.has_failed = true;
+            match records.open_next(&mut self.received) {
+                Ok(false) if filled > 0 || self.received.fill(wire)? == 0 => return Ok(filled),
+                Ok(_) => {}
+                Err(cause) => {
+                    let kept = self.failure.as_mut().and_then(|it| it.get_mut()?.downcast_mut());
+                    *kept.expect("it was made so") = cause;
+                    self.has_failed = true;
+                }
             }
         }
         match filled {
@@ -135,16 +139,21 @@ impl TlsStream {
                 return Ok(false);
             }
         }
-        let Some(Records { output, .. }) = &mut self.records else { return Ok(true) };
-        while self.sent < output.len() {
-            match ready(stream.write(&output[self.sent..]))? {
-                None => return Ok(false),
-                Some(count) => self.sent += count,
+        let Some(records) = &mut self.records else { return Ok(true) };
+        loop {
+            if self.sent == records.output.len() {
+                records.output.clear();
+                self.sent = 0;
+                records.seal_reply();
             }
+            if records.output.is_empty() {
+                return Ok(true);
+            }
+            let Some(count) = ready(stream.write(&records.output[self.sent..]))? else {
+                return Ok(false);
+            };
+            self.sent += count;
         }
-        output.clear();
-        self.sent = 0;
-        Ok(true)
     }
 
     pub fn close(&mut self, stream: &mut dyn Write) {

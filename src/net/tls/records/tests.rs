@@ -246,6 +246,26 @@ fn no_changed_or_repeated_record_gives_data_and_the_peer_is_told() {
     }
 }
 
+#[test]
+fn a_bad_header_gets_a_fatal_alert_in_the_handshake_and_after_it() {
+    for (header, alert) in [
+        ([23, 3, 3, 255, 255], AlertDescription::RecordOverflow),
+        (*b"8=FIX", AlertDescription::UnexpectedMessage),
+    ] {
+        let mut pair = Pair::new(TLS13[0], false);
+        pair.0.wire.arriving.extend(header);
+        assert!(pair.0.receive().1.unwrap().contains("corrupt message"));
+        pair.0.close();
+        assert_eq!(pair.run_peer(), Err(Error::AlertReceived(alert)));
+
+        let mut early = End::new(&roles(TLS13[0], false)[0]);
+        early.wire.arriving.extend(header);
+        while early.tls.handshake(&mut early.wire).is_ok() {}
+        early.send(b"");
+        assert_eq!((early.wire.leaving[0], early.wire.leaving[HEADER_BYTES]), (21, FATAL));
+    }
+}
+
 /// Ours at both ends, so that a test can seal what it likes.
 fn ends(suite: &str, is_client: bool) -> [End; 2] {
     let [mut ours, mut theirs] = roles(suite, is_client).each_ref().map(End::new);
@@ -301,12 +321,12 @@ fn renegotiation_is_declined_and_the_connection_goes_on() {
         let [mut ours, mut theirs] = ends(TLS12[0], is_client);
         ours.wire.arriving.extend(theirs.seal(ContentType::Handshake, &[hello, 0, 0, 0]));
         assert_eq!(ours.receive(), (vec![], None));
-        ours.send(b"x");
-        let mut sent = Vec::from(ours.wire.leaving);
-        let (alert, data) = sent.split_at_mut(OVERHEAD + 2);
+        ours.send(b"");
+        let alert = &mut Vec::from_iter(ours.wire.leaving.drain(..));
         assert_eq!(theirs.records().keys.receiving.open(alert), Ok((ContentType::Alert, 2)));
         assert_eq!(alert[HEADER_BYTES..][..2], [WARNING, 100]);
-        theirs.wire.arriving.extend(&*data);
+        ours.send(b"x");
+        theirs.wire.arriving.append(&mut ours.wire.leaving);
         assert_eq!(theirs.receive(), (b"x".into(), None));
     }
 }
