@@ -248,9 +248,6 @@ impl<S: State> Writer<S> {
         let found = ready.find(|it| it.capacity() >= capacity && it.generation >= generation);
         if found.is_none() {
             self.shared.buffer_bytes.fetch_max(capacity, Ordering::Relaxed);
-        }
-        // While more are left, the preparer's own timer is soon enough and saves a system call.
-        if self.next_buffers.slots() <= 1 {
             self.shared.request_space(self.position(), bytes);
         }
         found
@@ -264,6 +261,11 @@ impl<S: State> Writer<S> {
         self.writable_until = 0;
         // The spool still refers to the old buffer, so this unmaps nothing.
         self.buffer = Some(next);
+        // Only now can the preparer reuse the old buffer, where it would have had to make a file.
+        // While more are left, its own timer is soon enough and saves a system call.
+        if self.next_buffers.slots() <= 1 {
+            self.shared.request_space(self.position(), 0);
+        }
     }
 
     #[inline]
