@@ -304,13 +304,13 @@ def test_a_session_goes_on_through_padded_records_and_new_keys(
     tmp_path: Path, authority: Authority, mode: Mode, suite: str
 ) -> None:
     ours, theirs = socket.socketpair()
-    errors = tmp_path / "s_client.err"
+    errors, pipe = tmp_path / "s_client.err", theirs.fileno()
     with accepting(tmp_path, mode, authority, {}) as (handler, port), errors.open("wb") as log:
         command = f"openssl s_client -quiet -no_ign_eof -record_padding 512 -ciphersuites {suite}"
         words = [*command.split(), "-connect", f"{LOOPBACK}:{port}"]
         with (
             theirs,
-            subprocess.Popen(words, stdin=theirs, stdout=theirs, stderr=log) as openssl,
+            subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=log) as openssl,
             ExitStack() as cleanup,
             Counterparty(ours) as venue,
         ):
