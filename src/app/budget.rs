@@ -1,6 +1,7 @@
 //! How much memory is made ready for each session. A few sessions get enough to absorb a sudden
 //! burst, and many share the same total, down to a least amount.
 
+use crate::fix::validate::MAX_SHAPES;
 use crate::net::network::MAX_RECEIVE_BYTES;
 
 #[derive(Clone, Copy)]
@@ -32,7 +33,7 @@ impl SessionBudget {
             journal_bytes: share(4 << 20, 0),
             held_messages: share(64 << 10, 1 << 10),
             trades: share(64 << 10, 1 << 10),
-            shapes: share(256, 4).min(64),
+            shapes: share(256, 4).min(MAX_SHAPES),
             events: share(4096, 128).min(1024),
         }
     }

@@ -12,9 +12,9 @@ use crate::base::clock::UnixNanos;
 use crate::base::ids::SeqNum;
 use crate::base::memory::prefaulted;
 use crate::fix::mask::{mask_garbled, mask_message};
-use crate::fix::message::Message;
+use crate::fix::message::{Message, PREPARED_BYTES};
 use crate::fix::scan::{Garbled, Scanned, Scanner, Simd};
-use crate::fix::validate::Validator;
+use crate::fix::validate::{MAX_SHAPES, Validator};
 use crate::fix::version::ApplVersion;
 use crate::fix::{msg_type, peek, tag};
 
@@ -33,7 +33,9 @@ impl Reader {
         Self { scanner: Scanner::new(simd, dictionaries), validator, masked: prefaulted(1024) }
     }
 
+    /// A session that may remember fewer shapes is also prepared for shorter messages.
     pub fn set_shapes(&mut self, shapes: usize) {
+        self.scanner.prepare(PREPARED_BYTES * shapes / MAX_SHAPES);
         self.validator.iter_mut().for_each(|validator| validator.set_shapes(shapes));
     }
 

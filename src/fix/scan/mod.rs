@@ -22,7 +22,7 @@ use special::SpecialTags;
 
 use super::SOH;
 use super::dictionary::Dictionaries;
-use super::message::{Message, PREPARED_BYTES};
+use super::message::Message;
 use super::tag::{self, Tag};
 
 /// An implementation of the scanner.
@@ -144,12 +144,20 @@ pub struct Scanned<'a> {
 }
 
 impl Scanner {
+    /// The message length that the index is first sized for. It grows for longer ones.
+    const USUAL_MESSAGE_BYTES: usize = 4 << 10;
+
     /// Makes a scanner for the data fields that the dictionaries define.
     pub fn new(simd: Simd, dictionaries: &Dictionaries) -> Self {
         let fast = simd.implementation().expect("the configuration refuses an unsupported scanner");
         let mut index = Index::default();
-        index.grow(Index::slots_for(PREPARED_BYTES));
+        index.grow(Index::slots_for(Self::USUAL_MESSAGE_BYTES));
         Self { fast, special: SpecialTags::new(dictionaries), index }
+    }
+
+    /// Makes room now for messages of this length.
+    pub fn prepare(&mut self, message_bytes: usize) {
+        self.index.grow(Index::slots_for(message_bytes).max(self.index.tags.len()));
     }
 
     /// Indexes one frame, which must be shorter than 2 GiB.

@@ -16,7 +16,7 @@ use super::message::Message;
 use super::shape::ShapeCache;
 use super::walk::Walker;
 
-const SHAPES: usize = 64;
+pub const MAX_SHAPES: usize = 64;
 
 /// Which checks apply. The names in the comments are the session file's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,13 +61,13 @@ impl Validator {
         Self {
             rules,
             walker: Walker::new(dictionaries.widest_layout()),
-            shapes: ShapeCache::new(SHAPES, ValueChecks::new),
+            shapes: ShapeCache::new(MAX_SHAPES, ValueChecks::new),
         }
     }
 
     /// Changes how many shapes are remembered. Each takes about 12 KiB.
     pub fn set_shapes(&mut self, shapes: usize) {
-        if shapes != SHAPES {
+        if shapes != MAX_SHAPES {
             self.shapes = ShapeCache::new(shapes, ValueChecks::new);
         }
     }
